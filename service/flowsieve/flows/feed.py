@@ -1,0 +1,80 @@
+"""How an exporter's records are described: their fields, and what those mean."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Generic, TypeVar
+
+from flowsieve.arrays import Mask
+from flowsieve.flows.connections import Counters, Endpoints
+from flowsieve.flows.table import Table
+
+# Above any real count, rate or nanosecond epoch, and far enough below float32's limit to scale.
+LARGEST_VALUE = 1e30
+
+Result = TypeVar("Result")
+
+_PUNCTUATION = re.compile(r"[\W_]+")
+
+
+def name_key(name: str) -> str:
+    """Reduce a field name to what its spellings share: ` Flow Bytes/s` gives `flowbytess`."""
+    return _PUNCTUATION.sub("", name).casefold() or name
+
+
+class Presence(Enum):
+    REQUIRED = auto()
+    MAY_BE_BLANK = auto()  # a table must have the column, but a JSON record may leave the key out
+    OPTIONAL = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """One field. Spellings are compared by `name_key`; nested JSON keys are joined by dots."""
+
+    spellings: tuple[str, ...]
+    text: bool = False
+    presence: Presence = Presence.REQUIRED
+    lowest: float = 0.0
+    highest: float = LARGEST_VALUE
+
+
+@dataclass(frozen=True, slots=True)
+class Reading(Generic[Result]):
+    """Something worked out from a table, and the fields it takes."""
+
+    fields: tuple[str, ...]
+    read: Callable[[Table], Result]
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """A fault that no single cell shows. `finds` marks the records that have it."""
+
+    field: str
+    problem: str
+    finds: Callable[[Table], Mask]
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """One exporter. Everything that names fields uses the keys of `fields`."""
+
+    name: str
+    fields: Mapping[str, Field]
+    signature: tuple[str, ...]
+    """Fields that tell this feed from the others. A header needs more than half of them."""
+    claims: Callable[[Collection[str]], bool] | None = None
+    """A further test of the names as written, for feeds that differ only in punctuation."""
+    own_view: str | None = None
+    """The view whose inputs are this feed's fields, unconverted. It is preferred to `portable`."""
+    counters: Reading[Counters] | None = None
+    """Makes the feed fit `portable` bundles."""
+    checks: tuple[Check, ...] = ()
+    """Run whenever the counters are what is scored."""
+    endpoints: Reading[Endpoints] | None = None
+    skipped: Reading[Mask] | None = None
+    """Marks records that are not flows."""
+    unnamed_columns: Callable[[list[str]], tuple[str, ...] | None] | None = None
+    """Given the cells of a first row that is no header, the column names, if it is this feed's."""
