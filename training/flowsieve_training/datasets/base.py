@@ -1,0 +1,131 @@
+"""A data set says where the labels are and what they mean. The service's readers do the rest."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowsieve.arrays import Indexes
+from flowsieve.detection.bundle import file_digest
+from flowsieve.detection.manifest import AttackClass, Input, View
+from flowsieve.flows.plan import Flows, Target
+from flowsieve.flows.reader import read_file
+from flowsieve_training.datasets.rows import BENIGN, Rows
+from flowsieve_training.plugins import Settings, TrainingDataError
+from flowsieve_training.task import Progress, quiet
+
+Label = AttackClass | Literal["benign"] | None
+"""None is a record without a label, which is left out."""
+
+_UNLABELLED = -1
+_CELL_SEPARATOR = "\x1f"
+
+
+class DataSet(Settings):
+    view: ClassVar[View]
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, file: Path) -> bool: ...
+
+    @abstractmethod
+    def inputs(self, files: Sequence[Path]) -> tuple[Input, ...]:
+        """List every field that a model may learn from."""
+
+    @abstractmethod
+    def label_columns(self, file: Path) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def label(self, *cells: str) -> Label:
+        """Say what one distinct set of label cells means. A blank cell is the empty text."""
+
+    def column_names(self, file: Path) -> tuple[str, ...] | None:
+        """Name the columns of a file that has no header."""
+        return None
+
+    def holds_flows(self, file: Path) -> bool:
+        """Tell the data in a folder from its notes."""
+        return not file.name.lower().startswith(("readme", "license", "licence"))
+
+    def is_official_test(self, file: Path) -> bool:
+        return False
+
+    def source(self, file: Path) -> str:
+        """Name the data set or capture that a file is part of."""
+        return file.resolve().parent.name
+
+    def blocks(self, file: Path, inputs: tuple[Input, ...]) -> Iterator[Flows]:
+        return read_file(
+            file,
+            [Target("training", self.view, inputs)],
+            extra=self.label_columns(file),
+            names=self.column_names(file),
+        )
+
+    def read(
+        self,
+        files: Sequence[Path],
+        inputs: tuple[Input, ...] | None = None,
+        progress: Progress = quiet,
+    ) -> Rows:
+        inputs = inputs or self.inputs(files)
+        source_names = tuple(dict.fromkeys(map(self.source, files)))
+        classes: list[AttackClass] = []
+        left_out: Counter[str] = Counter()
+        features, labels, counts = [], [], np.zeros(len(files), np.intp)
+        first_fault = ""
+        for number, file in enumerate(files):
+            progress("Reading", number / len(files))
+            columns = self.label_columns(file)
+            for flows in self.blocks(file, inputs):
+                codes = self._codes([flows.table.text(name) for name in columns], classes)
+                labelled = codes != _UNLABELLED
+                kept = flows.scorable & labelled
+                left_out["unscored"] += int((labelled & ~kept).sum())
+                left_out["unlabelled"] += int((~labelled).sum())
+                first_fault = first_fault or next(iter(flows.errors.values()), "")
+                features.append(flows.features[kept])
+                labels.append(codes[kept])
+                counts[number] += kept.sum()
+            if not counts[number]:
+                cause = first_fault or f"no label in {' or '.join(columns)}"
+                raise TrainingDataError(f"{file} has no labelled flow that can be read: {cause}")
+        progress("Reading", 1)
+        ordered = sorted(classes, key=lambda attack: attack.name.casefold())
+        renumbered = np.array([0, *(ordered.index(attack) + 1 for attack in classes)])
+        return Rows(
+            view=self.view,
+            inputs=inputs,
+            classes=tuple(ordered),
+            source_names=source_names,
+            features=np.concatenate(features),
+            labels=renumbered[np.concatenate(labels)],
+            sources=np.repeat([source_names.index(self.source(file)) for file in files], counts),
+            official_test=np.repeat([self.is_official_test(file) for file in files], counts),
+            files={
+                f"{file.resolve().parent.name}/{file.name}": file_digest(file) for file in files
+            },
+            left_out=+left_out,
+        )
+
+    def _codes(self, columns: list[pa.StringArray], classes: list[AttackClass]) -> Indexes:
+        """Number each record's label, adding classes not met before to `classes`."""
+        joined = pc.binary_join_element_wise(*columns, _CELL_SEPARATOR, null_handling="replace")
+        encoded = joined.dictionary_encode()
+        known = {attack.name.casefold(): code for code, attack in enumerate(classes, 1)}
+        codes = []
+        for cells in encoded.dictionary.to_pylist():
+            label = self.label(*(cell.strip() for cell in cells.split(_CELL_SEPARATOR)))
+            if not isinstance(label, AttackClass):
+                codes.append(0 if label == BENIGN else _UNLABELLED)
+                continue
+            if label.name.casefold() not in known:
+                classes.append(label)
+                known[label.name.casefold()] = len(classes)
+            codes.append(known[label.name.casefold()])
+        return np.array(codes, np.intp).take(encoded.indices.to_numpy())

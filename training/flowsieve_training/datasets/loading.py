@@ -1,0 +1,69 @@
+"""From the paths a user gives to labelled rows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from flowsieve.detection.manifest import Input, View
+from flowsieve_training.datasets.base import DataSet
+from flowsieve_training.datasets.rows import Rows
+from flowsieve_training.plugins import Choice, TrainingDataError
+from flowsieve_training.tables import DATASETS
+from flowsieve_training.task import Progress, quiet
+
+AUTO = "auto"
+
+
+def list_files(paths: Sequence[Path]) -> list[Path]:
+    """Replace each folder by the files under it, each file once."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise TrainingDataError(f"{path} does not exist")
+        found = [path]
+        if path.is_dir():
+            found = [
+                file
+                for file in sorted(path.rglob("*"))
+                if file.is_file() and not any(p[0] == "." for p in file.relative_to(path).parts)
+            ]
+        if not found:
+            raise TrainingDataError(f"{path} has no files")
+        files |= {file.resolve(): file for file in found}
+    return list(files.values())
+
+
+def choose_data_set(choice: Choice, files: Sequence[Path], view: View | None = None) -> Choice:
+    """Replace `auto` by the first data set, of `view` if one is given, that knows a file."""
+    if choice.name != AUTO:
+        return choice
+    for name in DATASETS.entries:
+        data_set = DATASETS.find(name)
+        takes_settings = choice.settings.keys() <= data_set.model_fields.keys()
+        if (
+            view in (None, data_set.view)
+            and takes_settings
+            and any(map(data_set.recognises, files))
+        ):
+            return choice.model_copy(update={"name": name})
+    raise TrainingDataError(
+        f"{files[0]} is not a labelled file of a known data set ({', '.join(DATASETS.entries)})"
+        + (f" with the settings {', '.join(choice.settings)}" if choice.settings else "")
+        + ". For a table of your own, give --label and --benign-label"
+    )
+
+
+def read_rows(
+    choice: Choice,
+    paths: Sequence[Path],
+    *,
+    view: View | None = None,
+    inputs: tuple[Input, ...] | None = None,
+    progress: Progress = quiet,
+) -> Rows:
+    """Read files and folders: for training, or with its `view` and `inputs` for a bundle."""
+    files = list_files(paths)
+    data_set: DataSet = DATASETS.build(choose_data_set(choice, files, view))
+    files = [file for file in files if file in paths or data_set.holds_flows(file)]
+    if not files:
+        raise TrainingDataError(f"{paths[0]} has no files of flows")
+    return data_set.read(files, inputs, progress)

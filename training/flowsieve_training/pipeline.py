@@ -1,0 +1,231 @@
+"""Fits a recipe: the shared steps, stage 1 on every row, then stage 2 on the attacks."""
+
+import math
+import time
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import onnx
+
+from flowsieve.arrays import Matrix
+from flowsieve.detection.manifest import AttackClass, Input
+from flowsieve_training.datasets.rows import BENIGN, Rows
+from flowsieve_training.datasets.split import Split
+from flowsieve_training.export.graphs import GraphBuilder, chain, column_graph, run_graph
+from flowsieve_training.models.base import Fitted
+from flowsieve_training.plugins import Choice, RecipeError, Settings, TrainingDataError
+from flowsieve_training.recipe import Recipe, Stage
+from flowsieve_training.steps import ColumnStep, InputStep, RowStep
+from flowsieve_training.tables import MODELS, STEPS
+from flowsieve_training.task import Part, Progress, Task, quiet
+
+# Each phase's share of the time budget that is left when it starts.
+_SHARED_STEPS_SHARE = 0.3
+_BINARY_SHARE = 0.55
+_STAGE_STEPS_SHARE = 0.4
+
+
+class Tuner(Settings):
+    @abstractmethod
+    def tune(self, recipe: Recipe, split: Split, progress: Progress) -> Recipe:
+        """Return the recipe with better settings. The split's test part is empty."""
+
+
+@dataclass(frozen=True)
+class FittedStage:
+    steps: Sequence[onnx.ModelProto]
+    model: Fitted
+    graph: onnx.ModelProto
+    """The steps and the model together, as the bundle holds them."""
+    counts_before: dict[str, int]
+    counts_after: dict[str, int]
+
+    def predict(self, scaled: Matrix) -> Matrix:
+        """Give the trained model's probabilities. In the binary stage, attack is the last."""
+        for step in self.steps:
+            scaled = run_graph(step, scaled)
+        return self.model.predict(scaled)
+
+
+@dataclass(frozen=True)
+class Trained:
+    recipe: Recipe
+    inputs: tuple[Input, ...]
+    classes: tuple[AttackClass, ...]
+    scaler: onnx.ModelProto
+    binary: FittedStage
+    multiclass: FittedStage
+    counts_before: dict[str, int]
+    counts_after: dict[str, int]
+    """Training rows by class, before and after the shared steps."""
+    seconds: float
+    cpu_seconds: float
+    budget_limited: bool
+
+    @property
+    def parameters(self) -> int:
+        return self.binary.model.parameters + self.multiclass.model.parameters
+
+
+@dataclass
+class _Prepared:
+    task: Task
+    inputs: tuple[Input, ...]
+    graphs: list[onnx.ModelProto] = field(default_factory=list)
+
+
+def fit(recipe: Recipe, split: Split, progress: Progress = quiet) -> Trained:
+    recipe = recipe.resolved()
+    started, cpu_started = time.monotonic(), time.process_time()
+    end = started + (recipe.time_budget or math.inf)
+    task = _first_task(split, recipe.seed, progress)
+    counts_before = task.class_counts()
+    shared = _apply(recipe.steps, _until(task, end, _SHARED_STEPS_SHARE))
+    task = shared.task
+    binary = _fit_stage(recipe.binary, _until(_binary_task(task), end, _BINARY_SHARE))
+    multiclass = _fit_stage(recipe.multiclass, _until(_multiclass_task(task), end, 1))
+    by_name = {attack.name: attack for attack in split.train.classes}
+    return Trained(
+        recipe=recipe,
+        inputs=shared.inputs,
+        classes=tuple(by_name[name] for name, count in multiclass.counts_after.items() if count),
+        scaler=chain(shared.graphs, len(shared.inputs), len(task.columns)),
+        binary=binary,
+        multiclass=multiclass,
+        counts_before=counts_before,
+        counts_after=task.class_counts(),
+        seconds=time.monotonic() - started,
+        cpu_seconds=time.process_time() - cpu_started,
+        budget_limited=any(stage.model.history.budget_limited for stage in (binary, multiclass)),
+    )
+
+
+def _first_task(split: Split, seed: int, progress: Progress) -> Task:
+    inputs = tuple(_as_trained(split.train, column) for column in range(len(split.train.inputs)))
+
+    def part(rows: Rows) -> Part:
+        features = rows.features if inputs == rows.inputs else rows.features_for(inputs)
+        return Part(features, rows.labels, sources=rows.sources)
+
+    train, validation = part(split.train), part(split.validation)
+    task = Task("shared", train, validation, inputs, split.train.label_names, seed)
+    _require_both_kinds(task.train)
+    return replace(task, progress=progress)
+
+
+def _as_trained(rows: Rows, column: int) -> Input:
+    """Forget the words of a text field that only other parts have."""
+    given = rows.inputs[column]
+    if given.vocabulary is None:
+        return given
+    codes = np.unique(rows.features[:, column])
+    words = tuple(given.vocabulary[int(code)] for code in codes[codes >= 0])
+    return given.model_copy(update={"vocabulary": words})
+
+
+def _require_both_kinds(train: Part) -> None:
+    attacks = int(np.count_nonzero(train.labels))
+    if attacks in (0, len(train)):
+        raise TrainingDataError(
+            "training needs both benign flows and attacks, but the training part has "
+            f"{len(train) - attacks:,} benign flows and {attacks:,} attacks"
+        )
+
+
+def _until(task: Task, end: float, share: float) -> Task:
+    now = time.monotonic()
+    return replace(task, deadline=now + (end - now) * share)
+
+
+def _apply(choices: Sequence[Choice], task: Task) -> _Prepared:
+    prepared = _Prepared(task, task.columns)
+    for number, choice in enumerate(choices):
+        step = STEPS.build(choice)
+        if not step.enabled:
+            continue
+        task.progress(f"Preparing the {task.stage} columns and rows", number / len(choices))
+        if isinstance(step, RowStep):
+            task = replace(task, train=step.resample(task))
+        elif isinstance(step, InputStep):
+            kept = step.choose(task)
+            graph = column_graph(len(task.columns), kept)
+            task = _transformed(task, graph, tuple(task.columns[column] for column in kept))
+            if prepared.graphs or task.stage != "shared":
+                prepared.graphs.append(graph)
+            else:
+                prepared.inputs = task.columns
+        elif isinstance(step, ColumnStep):
+            transform = step.fit(task)
+            task = _transformed(task, transform.graph, transform.columns)
+            prepared.graphs.append(transform.graph)
+        task.progress(f"Preparing the {task.stage} columns and rows", (number + 1) / len(choices))
+    prepared.task = task
+    return prepared
+
+
+def _transformed(task: Task, graph: onnx.ModelProto, columns: tuple[Input, ...]) -> Task:
+    train, validation = (
+        replace(part, features=run_graph(graph, part.features))
+        for part in (task.train, task.validation)
+    )
+    return replace(task, train=train, validation=validation, columns=columns)
+
+
+def _binary_task(task: Task) -> Task:
+    train, validation = (
+        replace(part, labels=np.minimum(part.labels, 1)) for part in (task.train, task.validation)
+    )
+    classes = (BENIGN, "attack")
+    return replace(task, stage="binary", train=train, validation=validation, classes=classes)
+
+
+def _multiclass_task(task: Task) -> Task:
+    return replace(_trained_classes(task, lowest=1), stage="multiclass")
+
+
+def _trained_classes(task: Task, lowest: int = 0) -> Task:
+    """Keep the classes, from `lowest` up, that have training rows."""
+    kept = np.unique(task.train.labels[task.train.labels >= lowest])
+    if len(kept) == len(task.classes):
+        return task
+
+    def renumbered(part: Part) -> Part:
+        part = part.take(np.isin(part.labels, kept))
+        return replace(part, labels=np.searchsorted(kept, part.labels))
+
+    return replace(
+        task,
+        train=renumbered(task.train),
+        validation=renumbered(task.validation),
+        classes=tuple(task.classes[label] for label in kept),
+    )
+
+
+def _fit_stage(stage: Stage, task: Task) -> FittedStage:
+    width, counts_before = len(task.columns), task.class_counts()
+    if len(task.classes) == 1:
+        only = _only_class(width)
+        return FittedStage((), only, only.graph, counts_before, counts_before)
+    prepared = _apply(stage.steps, _until(task, task.deadline, _STAGE_STEPS_SHARE))
+    counts_after = prepared.task.class_counts()
+    task = replace(_trained_classes(prepared.task), deadline=task.deadline)
+    if task.stage == "binary":
+        _require_both_kinds(prepared.task.train)
+    if not np.isfinite(task.train.features).all():
+        raise RecipeError(f"blank cells reach the {task.stage} model: add a step that fills them")
+    single = len(task.classes) == 1
+    model = _only_class(len(task.columns)) if single else MODELS.build(stage.model).fit(task)
+    graphs = [*prepared.graphs, model.graph]
+    if task.stage == "binary" and run_graph(model.graph, task.train.features[:1]).shape[1] == 2:
+        graphs.append(column_graph(2, [1]))
+    graph = chain(graphs, width, 1 if task.stage == "binary" else len(task.classes))
+    return FittedStage(prepared.graphs, model, graph, counts_before, counts_after)
+
+
+def _only_class(width: int) -> Fitted:
+    """Data with one kind of attack leaves stage 2 nothing to learn."""
+    graph = GraphBuilder(width)
+    ones = graph.op("Gemm", graph.input, np.zeros((width, 1)), np.ones(1))
+    return Fitted(lambda rows: np.ones((len(rows), 1), np.float32), graph.finish(ones, 1), 0)
