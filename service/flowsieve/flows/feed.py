@@ -1,7 +1,7 @@
 """How an exporter's records are described: their fields, and what those mean."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Generic, TypeVar
@@ -78,3 +78,19 @@ class Feed:
     """Marks records that are not flows."""
     unnamed_columns: Callable[[list[str]], tuple[str, ...] | None] | None = None
     """Given the cells of a first row that is no header, the column names, if it is this feed's."""
+    trailer: re.Pattern[bytes] | None = None
+    """Lines that the exporter adds to a delimited file after its records."""
+
+
+def locate(fields: Mapping[str, Field], header: Sequence[str]) -> dict[str, int]:
+    """Find each field's column. Of a doubled column the first counts."""
+    exact = {name.strip(): index for index, name in reversed(list(enumerate(header)))}
+    loose = {name_key(name): index for index, name in reversed(list(enumerate(header)))}
+    columns = {}
+    for name, field in fields.items():
+        for spelling in field.spellings:
+            index = exact.get(spelling, loose.get(name_key(spelling)))
+            if index is not None:
+                columns[name] = index
+                break
+    return columns

@@ -1,0 +1,107 @@
+"""Records that are already columns: Arrow, Parquet and data frames."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from flowsieve.arrays import Floats, Indexes
+from flowsieve.errors import UnreadableInputError
+from flowsieve.flows.cells import as_floats, parse_numbers, show, tidy_text
+from flowsieve.flows.flows import Flows
+from flowsieve.flows.limits import MAX_NESTING
+from flowsieve.flows.plan import ID, Plan, Planner
+from flowsieve.flows.table import BadCell, Table
+
+_UNITS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def table_from_columns(plan: Plan, rows: int, column_at: Callable[[int], pa.Array]) -> Table:
+    """Read what the plan asks for. `column_at` takes a position in the plan's header."""
+    numbers = np.empty((len(plan.slots), rows))
+    table = Table(numbers.T, plan.slots, {})
+    texts = {}
+    for name, index in plan.columns.items():
+        column = column_at(index)
+        try:
+            if name == ID:
+                whole = pa.types.is_integer(column.type)
+                table.ids = (column if whole else _as_text(column)).to_pylist()
+            elif plan.fields[name].text:
+                texts[name] = _as_text(column)
+            else:
+                numbers[plan.slots[name]], bad_rows = _as_numbers(column)
+                if len(bad_rows):
+                    shown = map(show, column.take(bad_rows).to_pylist())
+                    table.bad_cells += map(BadCell, bad_rows.tolist(), [name] * rows, shown)
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
+            if name in plan.scored:
+                problem = f"cannot read a column of {column.type}"
+                raise UnreadableInputError(f"{plan.spelling(name)}: {problem}") from error
+            if name in plan.slots:
+                numbers[plan.slots[name]] = np.nan
+    table.texts = texts
+    return table
+
+
+def _as_text(column: pa.Array) -> pa.StringArray:
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp(column.type.unit))
+    return tidy_text(column.cast(pa.string()))
+
+
+def _as_numbers(column: pa.Array) -> tuple[Floats, Indexes]:
+    kind = column.type
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+        return column.to_numpy(zero_copy_only=False), np.empty(0, np.intp)
+    if pa.types.is_timestamp(kind):
+        seconds = as_floats(column.cast(pa.int64())) / _UNITS_A_SECOND[kind.unit]
+        return seconds, np.empty(0, np.intp)
+    if pa.types.is_duration(kind):
+        raise pa.ArrowNotImplementedError("the field's own unit is lost")
+    return parse_numbers(column.cast(pa.string()))
+
+
+def leaves(fields: Sequence[pa.Field], depth: int = 0) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """List each column's dotted name and its position at every level of nesting."""
+    for index, field in enumerate(fields):
+        if pa.types.is_struct(field.type) and depth < MAX_NESTING:
+            for name, path in leaves(list(field.type), depth + 1):
+                yield f"{field.name}.{name}", (index, *path)
+        else:
+            yield field.name, (index,)
+
+
+def read_arrow(data: pa.RecordBatch | pa.Table, planner: Planner) -> Flows:
+    columns = list(leaves(list(data.schema)))
+
+    def column_at(index: int) -> pa.Array:
+        first, *nested = columns[index][1]
+        column = _one_array(data.column(first))
+        for position in nested:
+            column = column.flatten()[position]
+        return column
+
+    plan = planner.for_header(tuple(name for name, _ in columns))
+    return Flows(plan, table_from_columns(plan, data.num_rows, column_at))
+
+
+def read_pandas(frame: Any, planner: Planner) -> Flows:
+    """Convert only the columns in use, since the others may hold anything."""
+    columns = [column for _, column in frame.items()]
+
+    def column_at(index: int) -> pa.Array:
+        try:
+            return _one_array(pa.array(columns[index], from_pandas=True))
+        except (pa.ArrowException, OverflowError):
+            return _one_array(pa.array(columns[index].astype("string"), from_pandas=True))
+
+    plan = planner.for_header(tuple(map(str, frame.columns)))
+    return Flows(plan, table_from_columns(plan, len(frame), column_at))
+
+
+def _one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -1,0 +1,187 @@
+"""CSV with any separator, and Zeek's logs."""
+
+import csv
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from flowsieve.errors import InputTooLargeError
+from flowsieve.flows.cells import BLANKS
+from flowsieve.flows.containers.columnar import table_from_columns
+from flowsieve.flows.containers.dialect import SPACED_TAB, ZEEK_FIELDS, Dialect, sniff, split_line
+from flowsieve.flows.feeds import recognise
+from flowsieve.flows.flows import Flows
+from flowsieve.flows.limits import BATCH_RECORDS, MAX_RECORD_BYTES
+from flowsieve.flows.plan import Plan, Planner
+from flowsieve.flows.table import Table
+
+_MAX_LINES_IN_A_CELL = 20
+_MAX_LINES_IN_A_BLOCK = 4 * BATCH_RECORDS
+
+
+def read_delimited(
+    chunks: Iterable[bytes], planner: Planner, names: tuple[str, ...] | None
+) -> Iterator[Flows]:
+    plan = None
+    for block in _blocks(chunks):
+        while block:
+            if plan is None:
+                dialect, start = sniff(block, names)
+                plan, block = planner.for_header(dialect.header), block[start:]
+            table = _read_block(block, dialect, plan)
+            # Files joined end to end bring further headers, perhaps with other columns.
+            faulty = table.bad_cells or table.broken_rows or b"#" in block
+            end = _next_header(block, dialect, plan) if faulty else None
+            if end is not None:
+                table = _read_block(block[:end], dialect, plan)
+            if len(table):
+                yield Flows(plan, table)
+            if end is None:
+                break
+            plan, block = None, block[end:]
+
+
+def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Cut the input after whole lines, and make it valid UTF-8."""
+    pending = b""
+    for chunk in chunks:
+        pending += chunk if b"\n" in chunk else chunk.replace(b"\r", b"\n")
+        end = pending.rfind(b"\n") + 1
+        if len(pending) - end > MAX_RECORD_BYTES:
+            raise InputTooLargeError(f"a line is longer than {MAX_RECORD_BYTES:,} bytes")
+        if end:
+            yield from _bounded(pending[:end])
+        pending = pending[end:]
+    if pending:
+        yield from _bounded(pending + b"\n")
+
+
+def _bounded(block: bytes) -> Iterator[bytes]:
+    """Halve a block of very short lines, each of which costs a whole row of numbers."""
+    if len(block) > _MAX_LINES_IN_A_BLOCK * 8 and block.count(b"\n") > _MAX_LINES_IN_A_BLOCK:
+        middle = block.find(b"\n", len(block) // 2) + 1
+        if middle < len(block):
+            yield from _bounded(block[:middle])
+            yield from _bounded(block[middle:])
+            return
+    yield block if block.isascii() else block.decode(errors="replace").encode()
+
+
+def _read_block(block: bytes, dialect: Dialect, plan: Plan) -> Table:
+    if dialect.spaced_tabs:
+        block = block.replace(SPACED_TAB.encode(), dialect.delimiter.encode())
+    if dialect.quoted and b'"' in block:
+        block = _close_quotes(block, dialect)
+    if plan.feed.trailer:
+        block = plan.feed.trailer.sub(b"", block)
+    cells, misshapen = _parse(block, dialect, plan)
+
+    def column_at(index: int) -> pa.StringArray:
+        column = cells.column(str(index))
+        return _with_decimal_points(column) if dialect.decimal_comma else column
+
+    table = table_from_columns(plan, cells.num_rows, column_at)
+    table.broken_rows = misshapen
+    return table
+
+
+def _parse(block: bytes, dialect: Dialect, plan: Plan) -> tuple[pa.RecordBatch, dict[int, str]]:
+    """Read the wanted cells as text. A record of the wrong width becomes a row of nulls."""
+    wanted = [str(index) for index in sorted(set(plan.columns.values()))]
+    filler = f" \t{dialect.delimiter}"
+    left_out: dict[int, str | None] = {}
+
+    def leave_out(row: arrow_csv.InvalidRow) -> str:
+        is_record = row.text.strip(filler) and not row.text.lstrip().startswith("#")
+        problem = f"expected {row.expected_columns} columns, got {row.actual_columns}"
+        left_out[row.number - 1] = problem if is_record else None
+        return "skip"
+
+    parsed = arrow_csv.read_csv(
+        pa.BufferReader(block or b"\n"),
+        arrow_csv.ReadOptions(
+            use_threads=False,
+            block_size=len(block) + 2,
+            column_names=list(map(str, range(len(dialect.header)))),
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=dialect.delimiter,
+            quote_char='"' if dialect.quoted else False,
+            invalid_row_handler=leave_out,
+        ),
+        arrow_csv.ConvertOptions(
+            check_utf8=False,
+            include_columns=wanted,
+            column_types=dict.fromkeys(wanted, pa.string()),
+            null_values=BLANKS,
+            strings_can_be_null=True,
+        ),
+    )
+    cells = pa.record_batch([column.combine_chunks() for column in parsed.columns], wanted)
+    may_have_empty_rows = all(column.null_count for column in cells.columns)
+    if not left_out and not may_have_empty_rows:
+        return cells, {}
+    lines = np.full(cells.num_rows + len(left_out), -1)
+    lines[np.delete(np.arange(len(lines)), list(left_out))] = np.arange(cells.num_rows)
+    keep = lines >= 0
+    if may_have_empty_rows:
+        filled = [column.is_valid().to_numpy(zero_copy_only=False) for column in cells.columns]
+        keep[keep] = np.any(filled, axis=0)
+    problems = {line: problem for line, problem in left_out.items() if problem}
+    keep[list(problems)] = True
+    places = (np.cumsum(keep) - 1)[list(problems)].tolist()
+    misshapen = dict(zip(places, problems.values(), strict=True))
+    if problems or may_have_empty_rows:
+        cells = cells.take(pa.array(lines[keep], mask=lines[keep] < 0))
+    return cells, misshapen
+
+
+def _close_quotes(block: bytes, dialect: Dialect) -> bytes:
+    """Keep a stray quote from swallowing the records after it."""
+    lines = block.split(b"\n")
+    for index in [index for index, line in enumerate(lines) if line.count(b'"') % 2]:
+        if not lines[index]:
+            continue
+        for last in range(index + 1, min(index + _MAX_LINES_IN_A_CELL, len(lines)) + 1):
+            joined = b" ".join(line.rstrip(b"\r") for line in lines[index:last])
+            if _is_one_record(joined.decode(), dialect):
+                lines[index:last] = [joined] + [b""] * (last - index - 1)
+                break
+        else:
+            lines[index] = lines[index].replace(b'"', b"'")
+    return b"\n".join(lines)
+
+
+def _is_one_record(line: str, dialect: Dialect) -> bool:
+    try:
+        cells = next(csv.reader([line], delimiter=dialect.delimiter, strict=True))
+    except csv.Error:
+        return False
+    swallowed_a_row = any(cell.count(dialect.delimiter) >= len(cells) - 1 for cell in cells)
+    return len(cells) == len(dialect.header) and not swallowed_a_row
+
+
+def _with_decimal_points(column: pa.StringArray) -> pa.StringArray:
+    is_number = pc.match_substring_regex(
+        column, r"^ *-?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?([eE]\S+)? *$"
+    )
+    respelt = pc.replace_substring(pc.replace_substring(column, ".", ""), ",", ".")
+    # An IPv4 address can look like a number with grouped thousands.
+    is_address = pc.match_substring_regex(column, r"^\d+\.\d+\.\d+\.\d+$")
+    return pc.if_else(pc.and_not(is_number, is_address), respelt, column)
+
+
+def _next_header(block: bytes, dialect: Dialect, plan: Plan) -> int | None:
+    """Find the start of the first line that names the columns again."""
+    shared = [name for name in plan.feed.signature if name in plan.columns] or plan.scored
+    marker = plan.spelling(shared[0]).encode() if dialect.quoted else ZEEK_FIELDS.encode()
+    end = 0
+    while (found := block.find(marker, end)) >= 0:
+        start, end = block.rfind(b"\n", 0, found) + 1, block.find(b"\n", found)
+        cells = split_line(block[start:end].decode().strip("\r\ufeff"), dialect.delimiter)
+        if not dialect.quoted or tuple(cells) == dialect.header or recognise(cells):
+            return start
+    return None

@@ -1,0 +1,169 @@
+"""Cut JSON into small blocks of whole records, so that a fault slows only its own block."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+
+from flowsieve.errors import InputTooLargeError, UnreadableInputError
+from flowsieve.flows.limits import MAX_RECORD_BYTES
+
+Decoded = TypeVar("Decoded")
+
+BLOCK_BYTES = 1 << 16
+# What msgspec and the standard library raise for text that is not the JSON asked for.
+MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
+
+_ENVELOPE = re.compile(rb'"flows"\s*:\s*\[')
+_BETWEEN_ELEMENTS = re.compile(rb"\}\s*,(?=\s*\{)")
+_BETWEEN_LINES = re.compile(rb'\n(?=[^\s"}\]])|\}\s*(?=\{"\w)')
+_PRETTY_RECORD = re.compile(r"^\{[ \t\r]*\n(?:[\s\"].*\n)*\}|^.*\S.*$", re.MULTILINE)
+_SPACE = re.compile(r"\s*")
+_ANY = msgspec.json.Decoder()
+_LENIENT = json.JSONDecoder()
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """Stands for a line that is not JSON."""
+
+    problem: str
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Whole records: an array of them, or one after another."""
+
+    text: bytes
+    is_array: bool
+
+    def decode_any(self) -> list[Any]:
+        """Decode with no expectations. Only a malformed array raises."""
+        with suppress(*MALFORMED):
+            return list(_ANY.decode(self.text) if self.is_array else _ANY.decode_lines(self.text))
+        text = self.text.decode(errors="replace")
+        if self.is_array:
+            return list(json.loads(text))
+        return [record for line in _PRETTY_RECORD.findall(text) for record in _decode_line(line)]
+
+    def with_quoted_constants(self) -> "Block":
+        """Quote the bare `Infinity` and `NaN` that Python writes and JSON does not have."""
+        text = self.text
+        for word in (b"-Infinity", b"Infinity", b"NaN"):
+            first, *pieces = text.split(word)
+            if pieces:
+                mended, in_string = [first], _opens_string(first)
+                for piece in pieces:
+                    mended += (word if in_string else b'"%b"' % word, piece)
+                    in_string ^= _opens_string(piece)
+                text = b"".join(mended)
+        return Block(text, self.is_array)
+
+
+def _opens_string(text: bytes) -> bool:
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    return text.count(b'"') % 2 == 1
+
+
+def _decode_line(line: str) -> Iterator[Any]:
+    line, position = line.strip(), 0
+    while position < len(line):
+        try:
+            record, end = _LENIENT.raw_decode(line, position)
+        except MALFORMED as error:
+            yield Unreadable(f"not JSON: {_reason(error)}")
+            return
+        yield record
+        space = _SPACE.match(line, end)
+        position = space.end() if space else end
+
+
+def _reason(error: BaseException, offset: int = 0) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"{error.msg.removesuffix(' at')} at character {offset + error.pos + 1:,}"
+    return "nested too deeply" if isinstance(error, RecursionError) else "a number is too long"
+
+
+def decode_blocks(
+    head: bytes, chunks: Iterable[bytes], decode: Callable[[Block], Decoded]
+) -> Iterator[Decoded | None]:
+    """Decode an array, `{"flows": [...]}` or a run of objects. None marks a pause in the input."""
+    start = _array_start(head)
+    is_array = start > 0
+    between = _BETWEEN_ELEMENTS if is_array else _BETWEEN_LINES
+    pending, consumed, fault = head, 0, None
+    source = iter(chunks)
+    while True:
+        size = BLOCK_BYTES
+        while cut := between.search(pending, start + size):
+            records = memoryview(pending)[start : cut.end() - is_array]
+            _check_size(len(records) - size, fault)
+            try:
+                text = b"".join((b"[", records, b"]")) if is_array else bytes(records)
+                decoded = decode(Block(text, is_array))
+            except MALFORMED as error:
+                # The cut may have fallen inside a record, so look further before giving up.
+                fault, size = _reason(error, consumed + start - 1), 2 * len(records)
+                _check_size(size // 4, fault)
+                continue
+            yield decoded
+            start, size, fault = cut.end(), BLOCK_BYTES, None
+        chunk = next(source, None)
+        if chunk is None:
+            break
+        _check_size(len(pending) - start - size, fault)
+        pending, consumed, start = pending[start:] + chunk, consumed + start, 0
+        if not chunk and not is_array:
+            start = pending.rfind(b"\n") + 1
+            yield decode(Block(pending[:start], is_array=False))
+            yield None
+    _check_size(len(pending) - start - size, fault)
+    try:
+        last = pending[start:]
+        if is_array:
+            last = _close_array(last, in_envelope=not head.lstrip().startswith(b"["))
+        decoded = decode(Block(last, is_array))
+    except MALFORMED as error:
+        raise UnreadableInputError(f"not JSON: {_reason(error, consumed + start - 1)}") from error
+    yield decoded
+
+
+def _check_size(size: int, fault: str | None) -> None:
+    if size <= MAX_RECORD_BYTES:
+        return
+    if fault:
+        raise UnreadableInputError(f"not JSON: {fault}")
+    raise InputTooLargeError(f"a record is longer than {MAX_RECORD_BYTES:,} bytes")
+
+
+def _array_start(head: bytes) -> int:
+    """Where the first element of the array of records starts, or 0 if there is no array."""
+    opening = head[:BLOCK_BYTES]
+    if opening.lstrip().startswith(b"["):
+        return opening.index(b"[") + 1
+    if envelope := _ENVELOPE.search(opening):
+        with suppress(*MALFORMED):
+            _ANY.decode(opening[: envelope.end()] + b"]}")
+            return envelope.end()
+    return 0
+
+
+def _close_array(rest: bytes, *, in_envelope: bool) -> bytes:
+    text = b"[" + rest
+    if not in_envelope:
+        return text
+    inner, brace, after = text.rpartition(b"}")
+    if brace and not after.strip():
+        with suppress(*MALFORMED):
+            msgspec.json.decode(inner, type=msgspec.Raw)
+            return inner
+    # The envelope has further members, or the records are not strict JSON.
+    readable = text.decode(errors="replace")
+    _, end = _LENIENT.raw_decode(readable)
+    json.loads('{"flows":0' + readable[end:])
+    return readable[:end].encode()

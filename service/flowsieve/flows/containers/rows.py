@@ -1,0 +1,132 @@
+"""Gather cells that arrive a record at a time into a table."""
+
+import math
+import struct
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import starmap
+from numbers import Integral, Real
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from flowsieve.flows.cells import parse_numbers, show, tidy_text
+from flowsieve.flows.plan import ID, Plan
+from flowsieve.flows.table import BadCell, Table
+
+_PLAIN_IDS = frozenset((str, int, type(None)))
+
+
+class TableBuilder:
+    """Takes each record's numbers in the plan's slot order, and its texts by field."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.rows = 0
+        self.texts: dict[str, list[Any]] = {
+            name: [] for name in plan.columns if plan.fields[name].text
+        }
+        self._pack = struct.Struct(f"{len(plan.slots)}d").pack
+        self._packed: list[bytes] = []
+        self._spelt_out: list[tuple[int, int, str]] = []
+        self._broken: dict[int, str] = {}
+
+    def add_floats(self, rows: Sequence[Sequence[float | None]]) -> None:
+        try:
+            self._packed.append(b"".join(starmap(self._pack, rows)))
+            self.rows += len(rows)
+        except struct.error:
+            for row in rows:
+                self._add_row(row)
+
+    def add_anything(self, rows: Sequence[Sequence[Any]]) -> None:
+        for row in rows:
+            try:
+                self._add_row(msgspec.convert(row, list[float | None], strict=False))
+            except (ValueError, OverflowError):
+                self._add_row([self._number(slot, cell) for slot, cell in enumerate(row)])
+
+    def add_broken(self, problem: str) -> None:
+        self._broken[self.rows] = problem
+        self._add_row([math.nan] * len(self.plan.slots))
+        for column in self.texts.values():
+            column.append(None)
+
+    def _add_row(self, row: Sequence[float | None]) -> None:
+        try:
+            self._packed.append(self._pack(*row))
+        except struct.error:
+            self._packed.append(self._pack(*[math.nan if cell is None else cell for cell in row]))
+        self.rows += 1
+
+    def _number(self, slot: int, cell: object) -> float | None:
+        if cell is None or isinstance(cell, float):
+            return cell
+        if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
+            try:
+                return float(cell)
+            except (OverflowError, ValueError):
+                cell = "a number out of range"
+        self._spelt_out.append((self.rows, slot, _text(cell)))
+        return None
+
+    def build(self) -> Table:
+        plan = self.plan
+        numbers = np.frombuffer(bytearray().join(self._packed)).reshape(self.rows, len(plan.slots))
+        texts = {name: _text_column(self.texts[name]) for name in plan.texts}
+        table = Table(numbers, plan.slots, texts, broken_rows=self._broken)
+        if ID in self.texts:
+            table.ids = _ids(self.texts[ID])
+        if self._spelt_out:
+            rows, slots, cells = zip(*self._spelt_out, strict=True)
+            numbers[rows, slots], bad = parse_numbers(pa.array(cells, pa.string()))
+            names = list(plan.slots)
+            table.bad_cells = [BadCell(rows[i], names[slots[i]], show(cells[i])) for i in bad]
+        return table
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, list | dict):
+        return "[...]" if isinstance(cell, list) else "{...}"
+    # A lone surrogate is legal in JSON and in Python, but not in UTF-8.
+    return str(cell).encode(errors="replace").decode()
+
+
+def _is_blank(cell: object) -> bool:
+    return cell is None or (isinstance(cell, float) and not math.isfinite(cell))
+
+
+def _text_column(cells: list[Any]) -> pa.StringArray:
+    try:
+        return tidy_text(pa.array(cells, pa.string()))
+    except (pa.ArrowException, UnicodeError):
+        pass
+    try:
+        return pa.array(cells, from_pandas=True).cast(pa.string())
+    except (pa.ArrowException, UnicodeError, OverflowError):
+        texts = [None if _is_blank(cell) else _text(cell) for cell in cells]
+        return tidy_text(pa.array(texts, pa.string()))
+
+
+def _ids(cells: list[Any]) -> list[str | int | float | None]:
+    if _PLAIN_IDS.issuperset(map(type, cells)) and _encodes(cells):
+        return cells
+    return list(map(_id, cells))
+
+
+def _encodes(cells: Iterable[object]) -> bool:
+    try:
+        msgspec.json.encode(cells)
+    except ValueError:
+        return False
+    return True
+
+
+def _id(cell: object) -> str | int | float | None:
+    if _is_blank(cell):
+        return None
+    if isinstance(cell, Integral) and not isinstance(cell, bool):
+        return int(cell)
+    return float(cell) if isinstance(cell, float) else _text(cell)
