@@ -51,6 +51,9 @@ class Profile(_Section):
 
     benign: dict[str, tuple[float, ...]]
     overall: dict[str, tuple[float, ...]]
+    networks: dict[str, dict[str, tuple[float, ...]]] = Field(
+        {}, description="The benign quantiles of each data set or capture, if several were pooled."
+    )
 
 
 class Provenance(_Section):

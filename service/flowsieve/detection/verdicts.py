@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from flowsieve.arrays import Floats, Indexes, Mask, Matrix
 from flowsieve.detection.bundle import UNKNOWN_CLASS, Scores
+from flowsieve.detection.explanations import Reason
 from flowsieve.detection.manifest import UNKNOWN, Manifest
 from flowsieve.flows.flows import Flows
 
@@ -36,7 +37,7 @@ class Attack(Result, tag="attack"):
     family: str
     confidence: float
     id: RecordId = None
-    explanation: list[Any] | None = None
+    explanation: list[Reason] | None = None
 
 
 class Unscored(Result, tag="unscored"):
@@ -60,7 +61,7 @@ class Verdicts(Sequence[dict[str, Any]]):
         self.attack_classes = scores.classes
         """For each of `attack_rows`, its place in the manifest's classes, or -1 for unknown."""
         self.attack_confidence = scores.confidence
-        self.explanations: list[list[Any]] | None = None
+        self.explanations: list[list[Reason]] | None = None
         """For each of `attack_rows`, its most telling fields, if they were asked for."""
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 """How an exporter's records are described: their fields, and what those mean."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -57,6 +58,18 @@ class Check:
     finds: Callable[[Table], Mask]
 
 
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The field behind a portable input: it holds `input * scale + per_packet * packets`.
+
+    Two fields are a difference, the first less the second.
+    """
+
+    fields: tuple[str, ...]
+    scale: float = 1.0
+    per_packet: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Feed:
     """One exporter. Everything that names fields uses the keys of `fields`."""
@@ -71,6 +84,8 @@ class Feed:
     """The view whose inputs are this feed's fields, unconverted. It is preferred to `portable`."""
     counters: Reading[Counters] | None = None
     """Makes the feed fit `portable` bundles."""
+    origins: Mapping[str, Origin] = dataclasses.field(default_factory=dict)
+    """By portable input, so that explanations can use the exporter's names and units."""
     checks: tuple[Check, ...] = ()
     """Run whenever the counters are what is scored."""
     endpoints: Reading[Endpoints] | None = None

@@ -1,0 +1,200 @@
+"""Why a flow was called an attack: the fields which, made ordinary, lower its score most.
+
+Stage 1 is only ever run, never opened, so this works for any model.
+"""
+
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+import msgspec
+import numpy as np
+
+from flowsieve.arrays import Floats, Indexes, Mask, Matrix
+from flowsieve.detection.bundle import Bundle
+from flowsieve.detection.manifest import Input
+from flowsieve.detection.wording import Wording, wording
+from flowsieve.flows.flows import Flows
+
+MOST_REASONS = 5
+# Past this many, a field is named only while the flow would still be an attack without it.
+_ENOUGH_REASONS = 3
+# These two bound the cost: stage 1 sees at most 2 * 64 + 5 * 10 + 2 variants of an attack.
+_CANDIDATES = 64
+_SHORTLIST = 10
+_ATTACKS_PER_PASS = 64
+_USUAL = (0.1, 0.9)
+_COMMON_TEXT = 0.1
+# Of two fields that matter alike, the one whose value looks odd tells a reader more.
+_ODD_VALUE_WEIGHT = 2
+_SMALLEST_SCORE = 1e-7  # float32 resolves no finer than this near 1
+
+Value = float | str | None
+
+
+class Reason(msgspec.Struct, gc=False):
+    """One telling field, under the user's name for it and in the user's unit."""
+
+    field: str
+    value: Value
+    """None for a blank."""
+    typical: Value
+    """The benign median, or the commonest benign text."""
+    usual: tuple[Value, ...]
+    """The 10th and 90th benign percentiles, or the common benign texts."""
+
+    def __str__(self) -> str:
+        joint = " or " if isinstance(self.typical, str) else " to "
+        usual = joint.join(dict.fromkeys(map(_in_words, self.usual)))
+        return f"{self.field} is {_in_words(self.value)} (usually {usual})"
+
+
+def explain_rows(bundle: Bundle, flows: Flows, rows: Sequence[int] | Indexes) -> list[list[Reason]]:
+    """Give the reasons for each of these scorable rows, the most telling first."""
+    rows = np.asarray(rows, np.intp)
+    if not len(rows):
+        return []
+    explainer = _explainer(bundle)
+    chosen = explainer.choose(bundle, flows.features[rows])
+    reasons = np.full(chosen.shape, None, object)
+    for column in np.unique(chosen[chosen >= 0]).tolist():
+        places = np.nonzero(chosen == column)
+        words = wording(flows.plan, column)
+        values = words.values(flows, rows[places[0]])
+        typical, usual = explainer.describe(column, words)
+        reasons[places] = np.fromiter(
+            (Reason(words.name, _plain(value), typical, usual) for value in values), object
+        )
+    return [list(filter(None, row)) for row in reasons.tolist()]
+
+
+class _Explainer:
+    def __init__(self, bundle: Bundle) -> None:
+        manifest = bundle.manifest
+        self._inputs = manifest.inputs
+        self._profile = manifest.profile.benign if manifest.profile else {}
+        summaries = [_summarise(each, self._profile.get(each.name)) for each in self._inputs]
+        self._typical, self._low, self._high = np.array(summaries, np.float32).T
+        self._most = min(MOST_REASONS, (len(self._inputs) + 1) // 2)
+        self._threshold = _log_odds(np.array(manifest.thresholds.attack, np.float32))
+        # There, a blank is a count that the exporter does not make: it has no field to name.
+        self._names_blanks = manifest.view != "portable"
+
+    def describe(self, column: int, words: Wording) -> tuple[Value, tuple[Value, ...]]:
+        """Give an input's typical and usual values as the user's exporter would write them."""
+        given = self._inputs[column]
+        if given.vocabulary is not None:
+            texts = [*given.vocabulary, "(other)"]
+            common = _common_codes(self._profile[given.name])
+            return texts[common[0]], tuple(texts[code] for code in common)
+        typical, *usual = map(_plain, words.quantiles(self._profile, (0.5, *_USUAL)))
+        return typical, tuple(usual)
+
+    def choose(self, bundle: Bundle, features: Matrix) -> Indexes:
+        """Give each flow's most telling inputs, padded with -1. A flood is worked out once."""
+        whole_rows = np.ascontiguousarray(features).view(f"V{features[0].nbytes}").ravel()
+        _, first, copies = np.unique(whole_rows, return_index=True, return_inverse=True)
+        passes = np.split(features[first], range(_ATTACKS_PER_PASS, len(first), _ATTACKS_PER_PASS))
+        return np.concatenate([self._choose(bundle, flows) for flows in passes])[copies]
+
+    def _choose(self, bundle: Bundle, flows: Matrix) -> Indexes:
+        every = np.arange(len(flows))
+        blank = np.isnan(flows)
+        differs = (
+            (flows != self._typical) & ~np.isnan(self._typical) & (self._names_blanks | ~blank)
+        )
+        odd = differs & (blank | (flows < self._low) | (flows > self._high))
+        weight = np.where(odd, _ODD_VALUE_WEIGHT, differs)
+        ordinary = np.where(differs, self._typical, flows)
+        current, floor = np.split(_log_odds(bundle.stage_1(np.vstack([flows, ordinary]))[:, 0]), 2)
+
+        # A sure attack stays sure without any one field, so each is also tried on its own.
+        columns = _best(weight, _CANDIDATES)
+        open_ = np.take_along_axis(differs, columns, 1)
+        without = _try(bundle, flows, ordinary, columns, open_)
+        alone = _try(bundle, ordinary, flows, columns, open_)
+        promise = ((current - floor)[:, None] + alone - without) * weight[every[:, None], columns]
+        columns = np.take_along_axis(columns, _best(promise, _SHORTLIST), 1)
+
+        open_ = np.take_along_axis(differs, columns, 1)
+        weight = np.take_along_axis(weight, columns, 1)
+        flows = flows.copy()
+        chosen = np.full((len(flows), self._most), -1)
+        for step in range(self._most):
+            if step >= _ENOUGH_REASONS:
+                open_[current < self._threshold] = False
+            after = _try(bundle, flows, ordinary, columns, open_)
+            # Rounded, so that noise in a saturated score does not overrule the shortlist's order.
+            gain = np.round(current[:, None] - after, 1) * weight
+            best = _best(gain, 1)[:, 0]
+            still_attack = current >= self._threshold
+            taken = open_[every, best] & (still_attack | (gain[every, best] > 0))
+            rows, column = every[taken], columns[every, best][taken]
+            chosen[rows, step] = column
+            flows[rows, column] = ordinary[rows, column]
+            current[rows] = after[every, best][taken]
+            open_[every, best] = False
+            open_[~taken] = False
+        return chosen
+
+
+_EXPLAINERS: WeakKeyDictionary[Bundle, _Explainer] = WeakKeyDictionary()
+
+
+def _explainer(bundle: Bundle) -> _Explainer:
+    return _EXPLAINERS.get(bundle) or _EXPLAINERS.setdefault(bundle, _Explainer(bundle))
+
+
+def _try(bundle: Bundle, base: Matrix, donor: Matrix, columns: Indexes, wanted: Mask) -> Floats:
+    """Score each row of `base` with each wanted column taken from `donor`. The rest are NaN."""
+    rows, _ = np.nonzero(wanted)
+    result = np.full(columns.shape, np.nan)
+    if len(rows):
+        variants = base[rows]
+        variants[np.arange(len(rows)), columns[wanted]] = donor[rows, columns[wanted]]
+        result[wanted] = _log_odds(bundle.stage_1(variants)[:, 0])
+    return result
+
+
+def _best(worth: Floats | Indexes, count: int) -> Indexes:
+    """Rank each row's columns: ties keep their order, and NaN comes last."""
+    return np.argsort(-worth, axis=1, kind="stable")[:, :count]
+
+
+def _log_odds(score: Matrix) -> Floats:
+    share = np.clip(score.astype(np.float64), _SMALLEST_SCORE, 1 - _SMALLEST_SCORE)
+    odds: Floats = np.log(share / (1 - share))
+    return odds
+
+
+def _summarise(given: Input, quantiles: Sequence[float] | None) -> tuple[float, float, float]:
+    """Give the typical value and the ends of the usual range. NaN where there is no profile."""
+    if not quantiles:
+        return np.nan, np.nan, np.nan
+    if given.vocabulary is not None:
+        return (_common_codes(quantiles)[0],) * 3
+    typical, low, high = np.quantile(quantiles, (0.5, *_USUAL), method="nearest")
+    return typical, low, high
+
+
+def _common_codes(quantiles: Sequence[float]) -> list[int]:
+    codes, counts = np.unique(np.array(quantiles, np.intp), return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    common: list[int] = codes[
+        order[: max(1, (counts >= _COMMON_TEXT * len(quantiles)).sum())]
+    ].tolist()
+    return common
+
+
+def _plain(value: Value) -> Value:
+    """Write a whole number without a point, and what JSON cannot hold as a blank."""
+    if not isinstance(value, float):
+        return value
+    if not np.isfinite(value):
+        return None
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
+def _in_words(value: Value) -> str:
+    if value is None or value == "":
+        return "blank"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,61 @@
+"""A bundle's input as the user knows it: under their exporter's name, in its unit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from flowsieve.arrays import Indexes
+from flowsieve.flows.feed import Origin
+from flowsieve.flows.flows import Flows
+from flowsieve.flows.plan import Plan
+
+
+@dataclass(frozen=True)
+class Wording:
+    name: str
+    input: str
+    column: int
+    origin: Origin | None
+    """None where no one field of the record holds the value, which is then the input's own."""
+
+    def values(self, flows: Flows, rows: Indexes) -> list[Any]:
+        if self.origin is None:
+            return _short(flows.features[rows, self.column])
+        (field,) = self.origin.fields
+        seen: list[Any] = (
+            flows.table.text(field).take(rows).to_pylist()
+            if flows.plan.fields[field].text
+            else flows.table.number(field)[rows].tolist()
+        )
+        return seen
+
+    def quantiles(
+        self, profile: Mapping[str, Sequence[float]], levels: Sequence[float]
+    ) -> list[Any]:
+        values = np.quantile(profile[self.input], levels, method="nearest")
+        if self.origin is None:
+            return _short(values)
+        # A flow with few bytes has few packets, so the two are read at the same level.
+        packets = profile.get(self.input.replace("bytes", "packets"), [0])
+        headers = self.origin.per_packet * np.quantile(packets, levels, method="nearest")
+        converted = values * self.origin.scale + headers
+        return _short(np.maximum(converted, 0) if self.origin.per_packet else converted)
+
+
+def wording(plan: Plan, column: int) -> Wording:
+    name = plan.target.inputs[column].name
+    if plan.target.view != "portable":
+        field = plan.scored[column]
+        return Wording(plan.spelling(field), name, column, Origin((field,)))
+    origin = plan.feed.origins.get(name)
+    if origin is None or not all(field in plan.columns for field in origin.fields):
+        return Wording(name, name, column, None)
+    spelt = " - ".join(map(plan.spelling, origin.fields))
+    return Wording(spelt, name, column, origin if len(origin.fields) == 1 else None)
+
+
+def _short(values: Any) -> list[float]:
+    """Keep the digits that a float32 has, and no more."""
+    return [float(str(value)) for value in values.astype(np.float32)]
