@@ -10,15 +10,15 @@ import numpy as np
 import onnx
 
 from flowsieve.arrays import Matrix
-from flowsieve.detection.manifest import AttackClass, Input
+from flowsieve.detection.manifest import AttackClass, Input, Thresholds
 from flowsieve_training.datasets.rows import BENIGN, Rows
 from flowsieve_training.datasets.split import Split
 from flowsieve_training.export.graphs import GraphBuilder, chain, column_graph, run_graph
-from flowsieve_training.models.base import Fitted
+from flowsieve_training.models.base import Fitted, History
 from flowsieve_training.plugins import Choice, RecipeError, Settings, TrainingDataError
 from flowsieve_training.recipe import Recipe, Stage
 from flowsieve_training.steps import ColumnStep, InputStep, RowStep
-from flowsieve_training.tables import MODELS, STEPS
+from flowsieve_training.tables import MODELS, STEPS, TUNERS
 from flowsieve_training.task import Part, Progress, Task, quiet
 
 # Each phase's share of the time budget that is left when it starts.
@@ -41,6 +41,7 @@ class FittedStage:
     """The steps and the model together, as the bundle holds them."""
     counts_before: dict[str, int]
     counts_after: dict[str, int]
+    step_histories: dict[str, History] = field(default_factory=dict)
 
     def predict(self, scaled: Matrix) -> Matrix:
         """Give the trained model's probabilities. In the binary stage, attack is the last."""
@@ -62,11 +63,24 @@ class Trained:
     """Training rows by class, before and after the shared steps."""
     seconds: float
     cpu_seconds: float
-    budget_limited: bool
+    step_histories: dict[str, History]
+    """Of the steps that train a network, by stage and name."""
+
+    @property
+    def budget_limited(self) -> bool:
+        models = (self.binary.model.history, self.multiclass.model.history)
+        return any(each.budget_limited for each in (*models, *self.step_histories.values()))
 
     @property
     def parameters(self) -> int:
         return self.binary.model.parameters + self.multiclass.model.parameters
+
+    @property
+    def thresholds(self) -> Thresholds:
+        chosen = {"attack": self.binary.model, "confidence": self.multiclass.model}
+        return Thresholds.model_validate(
+            {name: each.threshold for name, each in chosen.items() if each.threshold is not None}
+        )
 
 
 @dataclass
@@ -74,13 +88,19 @@ class _Prepared:
     task: Task
     inputs: tuple[Input, ...]
     graphs: list[onnx.ModelProto] = field(default_factory=list)
+    histories: dict[str, History] = field(default_factory=dict)
 
 
 def fit(recipe: Recipe, split: Split, progress: Progress = quiet) -> Trained:
-    recipe = recipe.resolved()
     started, cpu_started = time.monotonic(), time.process_time()
-    end = started + (recipe.time_budget or math.inf)
-    task = _first_task(split, recipe.seed, progress)
+    if recipe.tuning:
+        without_test = replace(split, test=split.test.take(np.zeros(0, np.intp)))
+        untuned = recipe.model_copy(update={"tuning": None})
+        tuned = TUNERS.build(recipe.tuning).tune(untuned, without_test, progress)
+        recipe = tuned.model_copy(update={"tuning": recipe.tuning})
+    recipe = recipe.resolved()
+    end = recipe.clock() + (recipe.time_budget or math.inf)
+    task = replace(_first_task(split, recipe.seed), progress=progress, clock=recipe.clock)
     counts_before = task.class_counts()
     shared = _apply(recipe.steps, _until(task, end, _SHARED_STEPS_SHARE))
     task = shared.task
@@ -98,11 +118,11 @@ def fit(recipe: Recipe, split: Split, progress: Progress = quiet) -> Trained:
         counts_after=task.class_counts(),
         seconds=time.monotonic() - started,
         cpu_seconds=time.process_time() - cpu_started,
-        budget_limited=any(stage.model.history.budget_limited for stage in (binary, multiclass)),
+        step_histories=shared.histories | binary.step_histories | multiclass.step_histories,
     )
 
 
-def _first_task(split: Split, seed: int, progress: Progress) -> Task:
+def _first_task(split: Split, seed: int) -> Task:
     inputs = tuple(_as_trained(split.train, column) for column in range(len(split.train.inputs)))
 
     def part(rows: Rows) -> Part:
@@ -112,7 +132,7 @@ def _first_task(split: Split, seed: int, progress: Progress) -> Task:
     train, validation = part(split.train), part(split.validation)
     task = Task("shared", train, validation, inputs, split.train.label_names, seed)
     _require_both_kinds(task.train)
-    return replace(task, progress=progress)
+    return task
 
 
 def _as_trained(rows: Rows, column: int) -> Input:
@@ -135,7 +155,7 @@ def _require_both_kinds(train: Part) -> None:
 
 
 def _until(task: Task, end: float, share: float) -> Task:
-    now = time.monotonic()
+    now = task.clock()
     return replace(task, deadline=now + (end - now) * share)
 
 
@@ -160,6 +180,8 @@ def _apply(choices: Sequence[Choice], task: Task) -> _Prepared:
             transform = step.fit(task)
             task = _transformed(task, transform.graph, transform.columns)
             prepared.graphs.append(transform.graph)
+            if transform.history != History():
+                prepared.histories[f"{task.stage} {choice.name}"] = transform.history
         task.progress(f"Preparing the {task.stage} columns and rows", (number + 1) / len(choices))
     prepared.task = task
     return prepared
@@ -221,7 +243,9 @@ def _fit_stage(stage: Stage, task: Task) -> FittedStage:
     if task.stage == "binary" and run_graph(model.graph, task.train.features[:1]).shape[1] == 2:
         graphs.append(column_graph(2, [1]))
     graph = chain(graphs, width, 1 if task.stage == "binary" else len(task.classes))
-    return FittedStage(prepared.graphs, model, graph, counts_before, counts_after)
+    return FittedStage(
+        prepared.graphs, model, graph, counts_before, counts_after, prepared.histories
+    )
 
 
 def _only_class(width: int) -> Fitted:

@@ -1,12 +1,13 @@
 """The three kinds of step that come before a model."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import onnx
 
 from flowsieve.arrays import Indexes
 from flowsieve.detection.manifest import Input
+from flowsieve_training.models.base import History
 from flowsieve_training.plugins import Settings
 from flowsieve_training.task import Part, Task
 
@@ -37,6 +38,7 @@ class Transform:
 
     graph: onnx.ModelProto
     columns: tuple[Input, ...]
+    history: History = field(default_factory=History)
 
 
 class ColumnStep(Step):

@@ -1,6 +1,7 @@
 """What a step or a model is given to fit on."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -54,8 +55,9 @@ class Task:
     """What the labels index. Except in the multiclass stage, the first is benign."""
     seed: int = 0
     deadline: float = math.inf
-    """The `time.monotonic()` at which the time budget ends."""
+    """The reading of `clock` at which the time budget ends."""
     progress: Progress = quiet
+    clock: Callable[[], float] = time.monotonic
 
     def class_counts(self) -> dict[str, int]:
         counts = np.bincount(self.train.labels, minlength=len(self.classes))

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from flowsieve.arrays import Indexes
 from flowsieve.detection.bundle import file_digest
 from flowsieve.detection.manifest import AttackClass, Input, View
-from flowsieve.flows.plan import Flows, Target
+from flowsieve.flows.flows import Flows
+from flowsieve.flows.plan import Target
 from flowsieve.flows.reader import read_file
 from flowsieve_training.datasets.rows import BENIGN, Rows
 from flowsieve_training.plugins import Settings, TrainingDataError
@@ -110,6 +111,7 @@ class DataSet(Settings):
             files={
                 f"{file.resolve().parent.name}/{file.name}": file_digest(file) for file in files
             },
+            file_sizes=tuple(counts.tolist()),
             left_out=+left_out,
         )
 

@@ -1,11 +1,15 @@
 """From the paths a user gives to labelled rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from flowsieve.detection.manifest import Input, View
 from flowsieve_training.datasets.base import DataSet
 from flowsieve_training.datasets.rows import Rows
+from flowsieve_training.datasets.split import Split, SplitSettings, split_rows
 from flowsieve_training.plugins import Choice, TrainingDataError
 from flowsieve_training.tables import DATASETS
 from flowsieve_training.task import Progress, quiet
@@ -61,9 +65,31 @@ def read_rows(
     progress: Progress = quiet,
 ) -> Rows:
     """Read files and folders: for training, or with its `view` and `inputs` for a bundle."""
+    data_set, files = _open(choice, paths, view)
+    return data_set.read(files, inputs, progress)
+
+
+def read_split(
+    choice: Choice,
+    settings: SplitSettings,
+    paths: Sequence[Path],
+    test_paths: Sequence[Path] = (),
+    progress: Progress = quiet,
+) -> Split:
+    """Read and split. The files under `test_paths`, if there are any, are the test part."""
+    data_set, files = _open(choice, [*paths, *test_paths], None)
+    rows = data_set.read(files, None, progress)
+    if not test_paths:
+        return split_rows(rows, settings)
+    tested = {file.resolve() for file in list_files(test_paths)}
+    test = np.repeat([file.resolve() in tested for file in files], rows.file_sizes)
+    return replace(split_rows(rows, settings, test), method="the files given as test data")
+
+
+def _open(choice: Choice, paths: Sequence[Path], view: View | None) -> tuple[DataSet, list[Path]]:
     files = list_files(paths)
-    data_set: DataSet = DATASETS.build(choose_data_set(choice, files, view))
+    data_set = DATASETS.build(choose_data_set(choice, files, view))
     files = [file for file in files if file in paths or data_set.holds_flows(file)]
     if not files:
         raise TrainingDataError(f"{paths[0]} has no files of flows")
-    return data_set.read(files, inputs, progress)
+    return data_set, files

@@ -26,6 +26,8 @@ class Rows:
     official_test: Mask
     files: Mapping[str, str] = field(default_factory=dict)
     """The SHA-256 of each file that was read."""
+    file_sizes: tuple[int, ...] = ()
+    """How many rows each gave, in the order they were read."""
     left_out: Mapping[str, int] = field(default_factory=dict)
     """How many records of those files are not here, by reason."""
 
@@ -56,3 +58,14 @@ class Rows:
                 codes = np.array([*(known.get(word, -1) for word in words), -1])
                 features[:, column] = codes[np.nan_to_num(features[:, column], nan=-1).astype(int)]
         return features
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """Put parts of the same rows back together."""
+    return replace(
+        parts[0],
+        features=np.concatenate([part.features for part in parts]),
+        labels=np.concatenate([part.labels for part in parts]),
+        sources=np.concatenate([part.sources for part in parts]),
+        official_test=np.concatenate([part.official_test for part in parts]),
+    )

@@ -28,6 +28,8 @@ class Fitted:
     history: History = field(default_factory=History)
     threshold: float | None = None
     """The stage's threshold, if the model chose one: on the score, or on the confidence."""
+    has_ties: bool = False
+    """The graph may settle an exact tie, as between two neighbours, in another way."""
 
 
 class Model(Settings):

@@ -1,6 +1,5 @@
 """The one training loop of every Keras network, and its conversion to ONNX."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -88,7 +87,7 @@ class _Clock(keras.callbacks.Callback):  # type: ignore[misc]
     def on_train_batch_end(self, batch: int, logs: object = None) -> None:
         done = (self._epoch + (batch + 1) / self.params["steps"]) / self.params["epochs"]
         self._task.progress(self._activity, done)
-        if done < 1 and time.monotonic() > self._task.deadline:
+        if done < 1 and self._task.clock() > self._task.deadline:
             self.ran_out = self.model.stop_training = True
 
     def on_train_end(self, logs: object = None) -> None:

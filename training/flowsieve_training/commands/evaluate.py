@@ -1,0 +1,114 @@
+"""Score a bundle on labelled flows."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from flowsieve import Detector
+from flowsieve.detection.bundle import Bundle
+from flowsieve.errors import BundleError, FlowsieveError
+from flowsieve_training.commands import options
+from flowsieve_training.datasets.loading import AUTO, read_rows, read_split
+from flowsieve_training.datasets.rows import Rows
+from flowsieve_training.evaluation.left_out import leave_out
+from flowsieve_training.evaluation.scoring import evaluate
+from flowsieve_training.evaluation.tables import print_figures, print_results
+from flowsieve_training.plugins import Choice, TrainingDataError
+from flowsieve_training.recipe import Recipe
+from flowsieve_training.task import Progress
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle", metavar="NAME|DIR", help="a shipped bundle, or a bundle's folder")
+    options.add_data_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--report", type=Path, metavar="FILE.html", help="also write a report")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--test-part",
+        action="store_true",
+        help="given the bundle's training files, score only the part it was not fitted to",
+    )
+    mode.add_argument(
+        "--leave-out",
+        choices=options.LEFT_OUT_UNITS,
+        help="train the bundle's recipe without each of these in turn, and test on it",
+    )
+    options.add_recipe_arguments(parser.add_argument_group("with --leave-out"))
+
+
+def run(args: argparse.Namespace) -> int:
+    bundle, *others = Detector.load(args.bundle).bundles.values()
+    if others:
+        raise BundleError(f"{args.bundle} holds several bundles: name one of its folders")
+    if args.leave_out:
+        return _run_left_out(bundle, args)
+    if args.set or any(each is not None for each in (args.epochs, args.time_budget, args.seed)):
+        raise FlowsieveError("--set, --epochs, --time-budget and --seed need --leave-out")
+    with options.progress_bars() as progress:
+        rows = (_test_part if args.test_part else _all_rows)(bundle, args, progress)
+    evaluation = evaluate(bundle, rows)
+    if args.json:
+        print(evaluation.results.model_dump_json())
+    else:
+        print_results(evaluation.results)
+    if args.report:
+        options.write_report(args.report, bundle.manifest.name, evaluation)
+    return 0
+
+
+def _run_left_out(bundle: Bundle, args: argparse.Namespace) -> int:
+    if args.report:
+        raise FlowsieveError("--report shows one evaluation, so it does not go with --leave-out")
+    recipe = options.overridden(_recipe(bundle), args)
+    with options.progress_bars() as progress:
+        split = read_split(recipe.data, recipe.split, args.data, progress=progress)
+        results = leave_out(recipe, split, args.leave_out, progress)
+    if args.json:
+        print(results.model_dump_json())
+    else:
+        print_figures([results.figures()])
+    return 0
+
+
+def _all_rows(bundle: Bundle, args: argparse.Namespace, progress: Progress) -> Rows:
+    manifest = bundle.manifest
+    stored = manifest.provenance.recipe.get("data")
+    choice = Choice.model_validate(
+        (stored if isinstance(stored, dict) else {"name": AUTO}) | options.label_settings(args)
+    )
+    rows = read_rows(
+        choice, args.data, view=manifest.view, inputs=manifest.inputs, progress=progress
+    )
+    if seen := [
+        file for file, sha in rows.files.items() if sha in manifest.provenance.data.values()
+    ]:
+        print(
+            f"'{manifest.name}' was built from {', '.join(seen)}, so these figures may flatter it. "
+            "--test-part scores only the flows that it was not fitted to.",
+            file=sys.stderr,
+        )
+    return rows
+
+
+def _test_part(bundle: Bundle, args: argparse.Namespace, progress: Progress) -> Rows:
+    recipe = options.overridden(_recipe(bundle), args)
+    test = read_split(recipe.data, recipe.split, args.data, progress=progress).test
+    trained_on = bundle.manifest.provenance.data
+    if list(test.files.values()) != list(trained_on.values()):
+        raise TrainingDataError(
+            f"--test-part takes the training files, in their order: {', '.join(trained_on)}"
+        )
+    stored = bundle.manifest.results.get("test")
+    if recipe.edge or not isinstance(stored, dict) or stored.get("flows") != len(test):
+        raise TrainingDataError("the bundle's test part was not drawn from these files by a split")
+    return test
+
+
+def _recipe(bundle: Bundle) -> Recipe:
+    try:
+        return Recipe.model_validate(bundle.manifest.provenance.recipe)
+    except ValidationError:
+        raise BundleError(f"{bundle.folder} does not hold a recipe that can be run") from None

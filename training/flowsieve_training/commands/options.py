@@ -1,0 +1,100 @@
+"""Options and progress bars that the training commands share."""
+
+import argparse
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich import progress as bars
+from rich.console import Console
+
+from flowsieve_training.evaluation.scoring import Evaluation
+from flowsieve_training.pipeline import Trained
+from flowsieve_training.recipe import Recipe, load_recipe, parse_overrides
+from flowsieve_training.task import Progress
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+LEFT_OUT_UNITS = ("family", "data-set")
+
+
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data",
+        type=Path,
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="PATH",
+        help="labelled files, or folders of them",
+    )
+    parser.add_argument("--label", metavar="COLUMN", help="the label column of your own table")
+    parser.add_argument("--benign-label", metavar="VALUE", help="what it calls benign flows")
+
+
+def add_recipe_arguments(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override a setting of the recipe, such as binary.model.epochs=5",
+    )
+    parser.add_argument("--epochs", type=int, help="train every network for this many epochs")
+    parser.add_argument(
+        "--time-budget", type=float, metavar="SECONDS", help="stop fitting after about this long"
+    )
+    parser.add_argument("--seed", type=int, help="the recipe's seed; the split has split.seed")
+
+
+def label_settings(args: argparse.Namespace) -> dict[str, str]:
+    given = {"label_column": args.label, "benign_label": args.benign_label}
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def overridden(recipe: Recipe, args: argparse.Namespace) -> Recipe:
+    given = {"epochs": args.epochs, "time_budget": args.time_budget, "seed": args.seed}
+    return recipe.overridden(
+        parse_overrides(args.set)
+        | {key: value for key, value in given.items() if value is not None}
+        | {f"data.{key}": value for key, value in label_settings(args).items()}
+    )
+
+
+def recipe_from(name: str, args: argparse.Namespace) -> Recipe:
+    return overridden(load_recipe(name), args)
+
+
+def write_report(
+    path: Path, name: str, evaluation: Evaluation, trained: Trained | None = None
+) -> None:
+    from flowsieve_training.evaluation import report  # its plotting library is slow to import
+
+    report.write_report(path, [(name, evaluation, trained)])
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Show a bar for each activity on a terminal, and a line for each elsewhere."""
+    console = Console(stderr=True)
+    display = bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+        console=console,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
+    )
+    shown: dict[str, bars.TaskID] = {}
+
+    def show(activity: str, done: float) -> None:
+        if activity not in shown:
+            shown[activity] = display.add_task(activity, total=1)
+            if display.disable:
+                console.out(activity, highlight=False)
+        display.update(shown[activity], completed=done)
+
+    with display:
+        yield show

@@ -1,0 +1,72 @@
+"""Scores labelled rows with the service's own code, so that what is measured is what is served."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowsieve.arrays import Indexes, Mask, Matrix
+from flowsieve.detection.bundle import Bundle
+from flowsieve.detection.manifest import UNKNOWN
+from flowsieve_training.datasets.rows import BENIGN, Rows
+from flowsieve_training.evaluation import metrics
+
+_ROWS_PER_RUN = 2048
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    results: metrics.Results
+    is_attack: Mask
+    """The truth."""
+    score: Matrix
+    detected: Mask
+    unknown: Mask
+    """Detected, and given no type."""
+
+
+def evaluate(bundle: Bundle, rows: Rows) -> Evaluation:
+    own = [attack.name for attack in bundle.manifest.classes]
+    labels = list(dict.fromkeys([*own, BENIGN, UNKNOWN, *rows.label_names]))
+    truth = np.array([labels.index(name) for name in rows.label_names])[rows.labels]
+    is_attack = rows.labels > 0
+    features = rows.features_for(bundle.manifest.inputs)
+
+    score = np.zeros(len(rows), np.float32)
+    answers = np.full(len(rows), labels.index(BENIGN))
+    probabilities = np.zeros((len(rows), len(own)), np.float32)
+    for start in range(0, len(rows), _ROWS_PER_RUN):
+        block = features[start : start + _ROWS_PER_RUN]
+        scores = bundle.score(block)
+        score[start : start + len(block)] = scores.score
+        answers[start + scores.attack_rows] = _or_unknown(scores.classes, labels)
+        if len(attacks := np.flatnonzero(is_attack[start : start + len(block)])):
+            probabilities[start + attacks] = bundle.multiclass(bundle.scaler(block[attacks]))
+
+    detected, unknown = answers != labels.index(BENIGN), answers == labels.index(UNKNOWN)
+    confidence = probabilities.max(1)
+    sure = confidence >= bundle.manifest.thresholds.confidence
+    types = _or_unknown(np.where(sure, probabilities.argmax(1), -1), labels)
+    familiar = detected & (truth < len(own))
+    results = metrics.Results(
+        flows=len(rows),
+        left_out=dict(rows.left_out),
+        binary=metrics.binary_results(is_attack, detected, score),
+        multiclass=metrics.multiclass_results(
+            truth[is_attack], types[is_attack], labels, probabilities[is_attack]
+        ),
+        end_to_end=metrics.multiclass_results(truth, answers, labels),
+        sources={
+            name: metrics.binary_results(is_attack[of], detected[of], score[of])
+            for source, name in enumerate(rows.source_names)
+            if (of := rows.sources == source).any()
+        },
+        unknown_share=metrics.share(unknown[familiar].sum(), familiar.sum()),
+        calibration_error=metrics.calibration_error(
+            confidence[familiar], (probabilities.argmax(1) == truth)[familiar]
+        ),
+    )
+    return Evaluation(results, is_attack, score, detected, unknown)
+
+
+def _or_unknown(classes: Indexes, labels: list[str]) -> Indexes:
+    return np.where(classes < 0, labels.index(UNKNOWN), classes)

@@ -1,0 +1,36 @@
+"""The training distribution that a bundle carries, for explanations and drift."""
+
+import numpy as np
+
+from flowsieve.arrays import Matrix
+from flowsieve.detection.manifest import Input, Profile
+from flowsieve_training.datasets.rows import Rows
+
+_QUANTILES = np.linspace(0, 1, 101)
+_MOST_NETWORKS = 16
+
+
+def make_profile(inputs: tuple[Input, ...], rows: Rows) -> Profile:
+    features, benign = rows.features_for(inputs), rows.labels == 0
+    counts = np.bincount(rows.sources[benign])
+    networks = {
+        rows.source_names[source]: quantiles(inputs, features[benign & (rows.sources == source)])
+        for source in np.argsort(-counts, kind="stable")[:_MOST_NETWORKS]
+        if counts[source] >= len(_QUANTILES)
+    }
+    return Profile(
+        benign=quantiles(inputs, features[benign]),
+        overall=quantiles(inputs, features),
+        networks=networks if len(networks) > 1 else {},
+    )
+
+
+def quantiles(inputs: tuple[Input, ...], features: Matrix) -> dict[str, tuple[float, ...]]:
+    """Leave out blanks, and with them an input that has nothing else."""
+    found = {}
+    for given, column in zip(inputs, features.T, strict=True):
+        if len(known := column[np.isfinite(column)]):
+            values = np.quantile(known, _QUANTILES, method="nearest")
+            # Going through text keeps a float32's few digits short in JSON.
+            found[given.name] = tuple(float(str(value)) for value in values)
+    return found
