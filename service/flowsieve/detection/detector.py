@@ -32,7 +32,11 @@ class Detector:
                 raise BundleError(
                     f"{other.folder} and {bundle.folder} are both named '{bundle.manifest.name}'"
                 )
-        targets = [bundle.target for bundle in self.bundles.values()]
+        # Of bundles that fit a feed alike the first gets it, so adapted ones go first.
+        ranked = sorted(
+            self.bundles.values(), key=lambda bundle: -len(bundle.manifest.provenance.adapted_from)
+        )
+        targets = [bundle.target for bundle in ranked]
         self._readers = {None: Reader(targets)} | {each.name: Reader([each]) for each in targets}
 
     @classmethod

@@ -16,8 +16,9 @@ from flowsieve.detection.wording import Wording, wording
 from flowsieve.flows.flows import Flows
 
 MOST_REASONS = 5
-# Past this many, a field is named only while the flow would still be an attack without it.
+# Past this many, a field is named only until the flow is benign by this many log-odds.
 _ENOUGH_REASONS = 3
+_CLEAR_MARGIN = 2
 # These two bound the cost: stage 1 sees at most 2 * 64 + 5 * 10 + 2 variants of an attack.
 _CANDIDATES = 64
 _SHORTLIST = 10
@@ -39,7 +40,7 @@ class Reason(msgspec.Struct, gc=False):
     """None for a blank."""
     typical: Value
     """The benign median, or the commonest benign text."""
-    usual: tuple[Value, ...]
+    usual: list[Value]
     """The 10th and 90th benign percentiles, or the common benign texts."""
 
     def __str__(self) -> str:
@@ -79,15 +80,15 @@ class _Explainer:
         # There, a blank is a count that the exporter does not make: it has no field to name.
         self._names_blanks = manifest.view != "portable"
 
-    def describe(self, column: int, words: Wording) -> tuple[Value, tuple[Value, ...]]:
+    def describe(self, column: int, words: Wording) -> tuple[Value, list[Value]]:
         """Give an input's typical and usual values as the user's exporter would write them."""
         given = self._inputs[column]
         if given.vocabulary is not None:
             texts = [*given.vocabulary, "(other)"]
             common = _common_codes(self._profile[given.name])
-            return texts[common[0]], tuple(texts[code] for code in common)
+            return texts[common[0]], [texts[code] for code in common]
         typical, *usual = map(_plain, words.quantiles(self._profile, (0.5, *_USUAL)))
-        return typical, tuple(usual)
+        return typical, usual
 
     def choose(self, bundle: Bundle, features: Matrix) -> Indexes:
         """Give each flow's most telling inputs, padded with -1. A flood is worked out once."""
@@ -121,7 +122,7 @@ class _Explainer:
         chosen = np.full((len(flows), self._most), -1)
         for step in range(self._most):
             if step >= _ENOUGH_REASONS:
-                open_[current < self._threshold] = False
+                open_[current < self._threshold - _CLEAR_MARGIN] = False
             after = _try(bundle, flows, ordinary, columns, open_)
             # Rounded, so that noise in a saturated score does not overrule the shortlist's order.
             gain = np.round(current[:, None] - after, 1) * weight

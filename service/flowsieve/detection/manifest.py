@@ -54,12 +54,14 @@ class Profile(_Section):
     networks: dict[str, dict[str, tuple[float, ...]]] = Field(
         {}, description="The benign quantiles of each data set or capture, if several were pooled."
     )
+    attack_scores: tuple[float, ...] = Field((), description="Quantiles of stage 1 on attacks.")
 
 
 class Provenance(_Section):
     recipe: dict[str, JsonValue]
     seed: int
     data: dict[str, str] = Field(description="The SHA-256 of each training file, by file name.")
+    adapted_from: tuple[str, ...] = Field((), description="Each ancestor's name and version.")
 
 
 class Manifest(_Section):
