@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from flowsieve.detection.bundle import Bundle, Scores, find_bundles
-from flowsieve.detection.explanations import Reason, explain_rows
 from flowsieve.detection.runtime import Device
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.errors import BundleError, NoFittingBundleError
@@ -97,14 +96,10 @@ class Detector:
             spread[rows] = scores.score
             scores = scores._replace(score=spread, attack_rows=rows[scores.attack_rows])
         _refuse_unscored(flows, scores)
-        verdicts = Verdicts(flows, bundle.manifest, scores)
+        verdicts = Verdicts(flows, bundle, scores)
         if explain:
-            verdicts.explanations = explain_rows(bundle, flows, scores.attack_rows)
+            verdicts.explanations = verdicts.explain(scores.attack_rows)
         return verdicts
-
-    def explain(self, verdicts: Verdicts, rows: Sequence[int]) -> list[list[Reason]]:
-        """Explain only these records, which must have been scored."""
-        return explain_rows(self.bundles[verdicts.manifest.name], verdicts.flows, rows)
 
 
 def _refuse_unscored(flows: Flows, scores: Scores) -> None:

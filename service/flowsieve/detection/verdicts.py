@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from flowsieve.arrays import Floats, Indexes, Mask, Matrix
-from flowsieve.detection.bundle import UNKNOWN_CLASS, Scores
-from flowsieve.detection.explanations import Reason
-from flowsieve.detection.manifest import UNKNOWN, Manifest
+from flowsieve.detection.bundle import UNKNOWN_CLASS, Bundle, Scores
+from flowsieve.detection.explanations import Reason, explain_rows
+from flowsieve.detection.manifest import UNKNOWN
 from flowsieve.flows.flows import Flows
 
 VERDICTS = ("benign", "attack", "unscored", "skipped")
@@ -52,9 +52,10 @@ class Skipped(Result, tag="skipped"):
 class Verdicts(Sequence[dict[str, Any]]):
     """One verdict per record, in order. Each item is a dictionary like a result of `/classify`."""
 
-    def __init__(self, flows: Flows, manifest: Manifest, scores: Scores) -> None:
+    def __init__(self, flows: Flows, bundle: Bundle, scores: Scores) -> None:
         self.flows = flows
-        self.manifest = manifest
+        self.bundle = bundle
+        self.manifest = bundle.manifest
         self.score = scores.score
         """NaN where the record was not scored."""
         self.attack_rows = scores.attack_rows
@@ -99,6 +100,10 @@ class Verdicts(Sequence[dict[str, Any]]):
         confidence = np.full(len(self), np.nan, np.float32)
         confidence[self.attack_rows] = self.attack_confidence
         return confidence
+
+    def explain(self, rows: Sequence[int] | Indexes) -> list[list[Reason]]:
+        """The most telling fields of these records, which must have been scored."""
+        return explain_rows(self.bundle, self.flows, rows)
 
     def counts(self) -> dict[str, int]:
         """How many records got each verdict."""
