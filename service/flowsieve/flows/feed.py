@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Generic, TypeVar
@@ -78,7 +78,7 @@ class Feed:
     fields: Mapping[str, Field]
     signature: tuple[str, ...]
     """Fields that tell this feed from the others. A header needs more than half of them."""
-    claims: Callable[[Collection[str]], bool] | None = None
+    claims: Callable[[Sequence[str]], bool] | None = None
     """A further test of the names as written, for feeds that differ only in punctuation."""
     own_view: str | None = None
     """The view whose inputs are this feed's fields, unconverted. It is preferred to `portable`."""

@@ -3,10 +3,32 @@
 from collections.abc import Sequence
 
 from flowsieve.flows.feed import Feed, locate
-from flowsieve.flows.feeds import cic
+from flowsieve.flows.feeds import (
+    aws,
+    cic,
+    goflow2,
+    nfdump,
+    nfstream,
+    nprobe,
+    plain,
+    python_cic,
+    suricata,
+    zeek,
+)
 
 # On equal evidence the earlier feed wins.
-FEEDS: tuple[Feed, ...] = (cic.FEED,)
+FEEDS: tuple[Feed, ...] = (
+    cic.FEED,
+    python_cic.FEED,
+    zeek.FEED,
+    nfstream.FEED,
+    nprobe.FEED,
+    goflow2.FEED,
+    nfdump.FEED,
+    aws.FEED,
+    plain.FEED,
+    suricata.FEED,
+)
 
 
 def recognise(header: Sequence[str]) -> Feed | None:

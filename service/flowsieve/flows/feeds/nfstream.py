@@ -1,0 +1,41 @@
+"""NFStream. Times are milliseconds, and lengths are whole frames in its default accounting mode."""
+
+from flowsieve.flows.connections import Counters
+from flowsieve.flows.feed import Feed, Field, Reading
+from flowsieve.flows.feeds import common
+from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span
+from flowsieve.flows.table import Table
+
+_ADVICE = "; meter with accounting_mode=0"
+
+
+def _counters(table: Table) -> Counters:
+    duration = table.number("duration") / 1e3
+    return common.without_frames(common.ip_counters(table, table.number("protocol"), duration))
+
+
+FEED = Feed(
+    name="nfstream",
+    fields={
+        "source": address("src_ip"),
+        "destination": address("dst_ip"),
+        "source_port": port("src_port"),
+        "destination_port": port("dst_port"),
+        "start": optional(count("bidirectional_first_seen_ms")),
+        "protocol": Field(("protocol",), highest=255),
+        "duration": span("bidirectional_duration_ms", units_a_second=1e3),
+        "packets_out": count("src2dst_packets"),
+        "packets_back": count("dst2src_packets"),
+        "bytes_out": count("src2dst_bytes"),
+        "bytes_back": count("dst2src_bytes"),
+    },
+    signature=("duration", *OUT, *BACK),
+    counters=Reading(("protocol", "duration", *OUT, *BACK), _counters),
+    checks=(
+        common.possible_size(*OUT, _ADVICE),
+        common.possible_size(*BACK, _ADVICE),
+        common.SOME_PACKETS,
+    ),
+    origins=common.origins(common.STATED_MILLISECONDS, common.ETHERNET_HEADER),
+    endpoints=common.endpoints(lambda table: table.number("start") / 1e3),
+)

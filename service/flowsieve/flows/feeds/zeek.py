@@ -1,0 +1,58 @@
+"""Zeek's conn.log. Times are seconds, and the `ip_bytes` fields count whole IP packets."""
+
+import numpy as np
+
+from flowsieve.arrays import Mask
+from flowsieve.flows.connections import Counters
+from flowsieve.flows.feed import Check, Feed, Field, Presence, Reading
+from flowsieve.flows.feeds import common
+from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, text
+from flowsieve.flows.table import Table
+
+_MOST_PACKETS_AT_ONE_INSTANT = 4
+
+
+def _counters(table: Table) -> Counters:
+    duration = table.number("duration")
+    # Zeek leaves a duration of zero out.
+    duration = np.where(np.isnan(duration), 0, duration)
+    return common.ip_counters(table, common.named_protocol(table), duration)
+
+
+def _lost_duration(table: Table) -> Mask:
+    duration = table.number("duration")
+    lasted = (
+        table.number("packets_out") + table.number("packets_back") > _MOST_PACKETS_AT_ONE_INSTANT
+    )
+    return np.isinf(duration) | (np.isnan(duration) & lasted)
+
+
+FEED = Feed(
+    name="zeek",
+    fields={
+        "source": address("id.orig_h"),
+        "destination": address("id.resp_h"),
+        "source_port": port("id.orig_p"),
+        "destination_port": port("id.resp_p"),
+        "start": optional(text("ts")),
+        "protocol": text("proto"),
+        "duration": Field(
+            ("duration",), presence=Presence.MAY_BE_BLANK, highest=common.LONGEST_SECONDS
+        ),
+        "packets_out": count("orig_pkts"),
+        "packets_back": count("resp_pkts"),
+        "bytes_out": count("orig_ip_bytes"),
+        "bytes_back": count("resp_ip_bytes"),
+    },
+    signature=("source", "destination", *OUT, *BACK),
+    counters=Reading(("protocol", "duration", *OUT, *BACK), _counters),
+    # Zeek counts no packet whose checksum is bad, so a record of none is ordinary.
+    checks=(
+        common.KNOWN_PROTOCOL,
+        common.SIZE_OUT,
+        common.SIZE_BACK,
+        Check("duration", "missing, in a flow of several packets", _lost_duration),
+    ),
+    origins=common.origins(common.STATED_SECONDS),
+    endpoints=common.endpoints(),
+)
