@@ -1,15 +1,18 @@
-"""The inputs of `portable` bundles, made from what every exporter counts."""
+"""The inputs of `portable` bundles: what every exporter counts, and no address or port."""
 
 from flowsieve.arrays import Floats
+from flowsieve.detection.manifest import Input
 from flowsieve.flows.connections import Counters
+
+INPUTS = (
+    Input(name="protocol"),
+    Input(name="duration"),
+    Input(name="packets_out"),
+    Input(name="packets_back", may_be_blank=True),
+    Input(name="bytes_out"),
+    Input(name="bytes_back", may_be_blank=True),
+)
 
 
 def portable_features(counters: Counters) -> dict[str, Floats]:
-    return {
-        "protocol": counters.protocol,
-        "duration": counters.duration,
-        "packets_out": counters.packets_out,
-        "packets_back": counters.packets_back,
-        "bytes_out": counters.bytes_out,
-        "bytes_back": counters.bytes_back,
-    }
+    return {entry.name: getattr(counters, entry.name) for entry in INPUTS}

@@ -1,7 +1,7 @@
 """Python cicflowmeter. It has Java CICFlowMeter's 2018 names, and means other things by them.
 
-Lengths are whole frames. Times were microseconds until 0.3.0 and are seconds since, and later
-releases count a flow's first packet twice.
+Lengths are whole frames. Release 0.3.0 changed times from microseconds to seconds, and began to
+count each flow's first packet twice.
 """
 
 from collections.abc import Sequence

@@ -1,0 +1,16 @@
+"""Where each counter is in a matrix of the portable view."""
+
+from flowsieve.flows.portable import INPUTS
+from flowsieve_training.plugins import RecipeError
+from flowsieve_training.task import Task
+
+PROTOCOL, DURATION, PACKETS_OUT, PACKETS_BACK, BYTES_OUT, BYTES_BACK = range(len(INPUTS))
+PACKETS = [PACKETS_OUT, PACKETS_BACK]
+BYTES = [BYTES_OUT, BYTES_BACK]
+
+
+def require_counters(task: Task) -> None:
+    if task.columns != INPUTS:
+        raise RecipeError(
+            "the portable steps take the `connections` data set's columns, before any column step"
+        )

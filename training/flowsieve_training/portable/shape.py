@@ -1,0 +1,54 @@
+"""The columns that the portable networks see, worked out from the six counters."""
+
+import numpy as np
+
+from flowsieve.detection.manifest import Input
+from flowsieve.flows.protocols import ICMP, ICMPV6, TCP, UDP
+from flowsieve_training.export.graphs import GraphBuilder
+from flowsieve_training.portable.columns import (
+    BYTES,
+    DURATION,
+    PACKETS,
+    PACKETS_BACK,
+    PROTOCOL,
+    require_counters,
+)
+from flowsieve_training.steps import ColumnStep, Transform
+from flowsieve_training.task import Task
+
+_NAMES = (
+    "is_tcp", "is_udp", "is_icmp", "is_one_way", "packets_out", "packets_back",
+    "bytes_out", "bytes_back", "packet_size_out", "packet_size_back", "ticks",
+)  # fmt: skip
+# Below this, a duration says more about the exporter's clock than about the flow.
+_TICK_SECONDS = 0.01
+
+
+class FlowShape(ColumnStep):
+    """Marks the protocol and an unknown side, and adds each side's mean packet size."""
+
+    duration: bool = True
+
+    def fit(self, task: Task) -> Transform:
+        require_counters(task)
+        graph = GraphBuilder(len(task.columns))
+        unknown = graph.op("IsNaN", graph.input)
+        known = graph.op("Where", unknown, 0.0, graph.input)
+
+        def take(*columns: int, source: str = known) -> str:
+            return graph.op("Gather", source, columns, axis=1)
+
+        protocols = graph.op("Equal", take(PROTOCOL), np.array([TCP, UDP, ICMP, ICMPV6], float))
+        icmp_as_one = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]], float)
+        packets, sizes = take(*PACKETS), take(*BYTES)
+        parts = (
+            graph.op("MatMul", graph.op("Where", protocols, 1.0, 0.0), icmp_as_one),
+            take(PACKETS_BACK, source=graph.op("Where", unknown, 1.0, 0.0)),
+            packets,
+            sizes,
+            graph.op("Div", sizes, graph.op("Max", packets, 1.0)),
+            graph.op("Floor", graph.op("Div", take(DURATION), _TICK_SECONDS)),
+        )
+        names = _NAMES if self.duration else _NAMES[:-1]
+        joined = graph.op("Concat", *parts[: None if self.duration else -1], axis=1)
+        return Transform(graph.finish(joined, len(names)), tuple(Input(name=n) for n in names))
