@@ -1,0 +1,1 @@
+"""Verdicts to incidents, and incidents to sinks."""

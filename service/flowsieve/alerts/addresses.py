@@ -1,0 +1,87 @@
+"""IP addresses as columns of integers. IPv4 is held in its IPv6-mapped form."""
+
+from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_network
+from socket import AF_INET, AF_INET6, inet_pton
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from flowsieve.alerts.keys import Keys, mix
+from flowsieve.arrays import Indexes, Mask
+
+Network = IPv4Network | IPv6Network
+
+_MAPPED = bytes(10) + b"\xff\xff"
+_ALL_BITS = 2**64 - 1
+# The documentation ranges are left out, since examples use them to stand for the Internet.
+_PRIVATE = [
+    ip_network(text)
+    for text in (
+        *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"),
+        *("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "fc00::/7", "fe80::/10", "::1/128"),
+    )
+]
+_GROUPS = [ip_network(text) for text in ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")]
+
+
+class Addresses(NamedTuple):
+    """`key` alone tells hosts apart, and is 0 for none. With `high` it gives the address back."""
+
+    key: Keys
+    high: Keys
+
+    @classmethod
+    def parse(cls, texts: list[str]) -> Self:
+        halves = np.frombuffer(b"".join(map(_packed, texts)), ">u8").astype(np.uint64)
+        high = halves[::2]
+        return cls(halves[1::2] ^ mix(high), high)
+
+    @property
+    def low(self) -> Keys:
+        return self.key ^ mix(self.high)
+
+    def take(self, rows: Indexes | Mask) -> "Addresses":
+        return Addresses(self.key[rows], self.high[rows])
+
+    def within(self, *networks: Network) -> Mask:
+        inside, low = np.zeros(len(self.key), np.bool_), self.low
+        for network in networks:
+            base = int.from_bytes(_packed(str(network.network_address)))
+            mask = ~int(network.hostmask)
+            inside |= (self.high & np.uint64(mask >> 64 & _ALL_BITS) == np.uint64(base >> 64)) & (
+                low & np.uint64(mask & _ALL_BITS) == np.uint64(base & _ALL_BITS)
+            )
+        return inside
+
+    def is_public(self) -> Mask:
+        return ~self.within(*_PRIVATE)
+
+    def is_group(self) -> Mask:
+        return self.within(*_GROUPS)
+
+    def subnet(self) -> Keys:
+        """A key that the hosts of one /24 or /64 share."""
+        return np.where(self.high == 0, self.key >> np.uint64(8), self.high)
+
+    def texts(self) -> list[str | None]:
+        pairs = zip(self.high.tolist(), self.low.tolist(), strict=True)
+        addresses = (IPv6Address(high << 64 | low) for high, low in pairs)
+        return [str(each.ipv4_mapped or each) if int(each) else None for each in addresses]
+
+
+def read_addresses(column: pa.StringArray) -> tuple[Addresses, Indexes]:
+    """Parse each distinct text once. Give the addresses, and each row's place among them."""
+    encoded = column.dictionary_encode()
+    texts = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
+    places = encoded.indices.fill_null(len(texts)) if column.null_count else encoded.indices
+    return Addresses.parse([*texts, ""]), places.to_numpy().astype(np.intp)
+
+
+def _packed(text: str) -> bytes:
+    try:
+        if ":" in text:
+            return inet_pton(AF_INET6, text.partition("%")[0])
+        return _MAPPED + inet_pton(AF_INET, text)
+    except (OSError, ValueError):
+        return bytes(16)

@@ -1,0 +1,43 @@
+"""Which services have answered which clients, and when: the other side of "unanswered".
+
+A contact is one integer: 28 bits for the client and port, 20 for the server, 16 for the time.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flowsieve.alerts.keys import Keys, RecentKeys, distinct, mix
+from flowsieve.arrays import Floats, Mask
+
+_SLOT_SECONDS = 600
+_SLOT = np.uint64(2**16 - 1)
+_SERVER = np.uint64((2**20 - 1) << 16)
+_CLIENT = ~(_SERVER | _SLOT)
+_CAPACITY = 2**20
+
+
+def contact_codes(client: Keys, server: Keys, service: NDArray[np.int32], start: Floats) -> Keys:
+    """`service` stands for the protocol and the server's port."""
+    return mix(client, service) & _CLIENT | mix(server) >> np.uint64(28) & _SERVER | _slot(start)
+
+
+def _slot(time: Floats) -> Keys:
+    return (time / _SLOT_SECONDS).astype(np.int64).view(np.uint64) & _SLOT
+
+
+class Contacts(RecentKeys):
+    def __init__(self) -> None:
+        super().__init__(_CAPACITY)
+
+    def ever_answered(self, codes: Keys) -> Mask:
+        return self.any_between(codes & ~_SLOT, codes | _SLOT)
+
+    def times_answered(self, code: np.uint64) -> int:
+        """Count the ten-minute periods in which this service answered this client."""
+        return len(distinct(self.between(code & ~_SLOT, code | _SLOT)))
+
+    def servers_answering(self, codes: Keys) -> int:
+        """Given attempts by one client on one port, count who answered it at those times."""
+        contacts = self.between(codes[0] & _CLIENT, codes[0] | ~_CLIENT)
+        meanwhile = np.isin(contacts & _SLOT, codes & _SLOT)
+        return len(distinct(contacts[meanwhile] & _SERVER))

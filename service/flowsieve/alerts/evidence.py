@@ -1,0 +1,265 @@
+"""Reduce verdicts to what incidents are made of. Most benign flows leave only a contact."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from flowsieve.alerts.addresses import read_addresses
+from flowsieve.alerts.contacts import contact_codes
+from flowsieve.alerts.keys import Keys, distinct, mix
+from flowsieve.alerts.rows import FAMILIES, NO_PORT, Rows
+from flowsieve.alerts.traits import TCP, UDP, Trait, shapes, with_traits
+from flowsieve.arrays import Floats, Indexes, Mask
+from flowsieve.detection.manifest import UNKNOWN
+from flowsieve.detection.verdicts import Verdicts
+from flowsieve.flows.connections import Counters, Endpoints
+from flowsieve.flows.table import Table
+
+HOUR = 3600
+GRAVE_FAMILIES = ("exploit", "web-attack", "infiltration")
+_CONFIDENT = 0.8
+_NOTABLE = np.uint16(Trait.FAILED | Trait.SESSION | Trait.CHECK_IN)
+_LAST_WRITABLE_TIME = 253_402_214_400  # in the year 9999
+_LONGEST_ID = 128
+# Explaining costs as much as scoring hundreds of flows, and each batch has a fixed cost too.
+_EXPLAINED_FLOWS, _EXPLAINED_BATCHES = 16, 4
+
+
+@dataclass(slots=True)
+class Evidence:
+    rows: Rows
+    positions: Indexes
+    """Where each row stood among all the records of the batches."""
+    contacts: Keys
+    unaddressed: Counter[int]
+    """How many flows had no addresses, by the hour since the epoch."""
+
+    def __len__(self) -> int:
+        """A measure of the memory held, in rows."""
+        return len(self.rows) + len(self.contacts) // 8 + len(self.unaddressed)
+
+
+def evidence_of(batches: Sequence[Verdicts]) -> Evidence:
+    offsets = np.cumsum([0, *map(len, batches)])
+    alike: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for index, verdicts in enumerate(batches):
+        if len(verdicts):
+            alike[id(verdicts.flows.plan), id(verdicts.manifest)].append(index)
+    parts = []
+    for indexes in alike.values():
+        batch = _Batch([batches[index] for index in indexes])
+        part = batch.evidence(time.time())
+        part.positions += (offsets[indexes] - batch.offsets[:-1])[batch.owner(part.positions)]
+        parts.append(part)
+    return Evidence(
+        Rows.join([part.rows for part in parts]),
+        np.concatenate([np.empty(0, np.intp), *(part.positions for part in parts)]),
+        np.concatenate([np.empty(0, np.uint64), *(part.contacts for part in parts)]),
+        sum((part.unaddressed for part in parts), Counter()),
+    )
+
+
+def service_of(protocol: NDArray[np.uint8], port: NDArray[np.int32]) -> NDArray[np.int32]:
+    """One number for a protocol and port. What exporters put in ICMP's ports is left out."""
+    has_ports = (protocol == TCP) | (protocol == UDP)
+    service: NDArray[np.int32] = (port + 1) * has_ports * 256 + protocol
+    return service
+
+
+class _Batch:
+    """Verdicts of one bundle on records with one header, read as a whole."""
+
+    def __init__(self, parts: list[Verdicts]) -> None:
+        self._parts = parts
+        self._manifest = parts[0].manifest
+        self.offsets = np.cumsum([0, *map(len, parts)])
+        self._size = size = int(self.offsets[-1])
+        self._score = np.concatenate([part.score for part in parts])
+        self._attacks = np.concatenate([part.attack_rows for part in parts])
+        self._attacks += np.repeat(self.offsets[:-1], [len(part.attack_rows) for part in parts])
+        endpoints, counters = self._read()
+        unknown, nobody = np.full(size, np.nan), pa.nulls(size, pa.string())
+        self._endpoints = endpoints or Endpoints(nobody, nobody, unknown, unknown, unknown)
+        self._counters = counters or Counters(*[unknown] * len(Counters.__slots__))
+
+    def owner(self, rows: Indexes) -> Indexes:
+        return self.offsets.searchsorted(rows, "right") - 1
+
+    def _read(self) -> tuple[Endpoints | None, Counters | None]:
+        first = self._parts[0].flows
+        feed = first.plan.feed
+        if len(self._parts) == 1:
+            return first.endpoints, first.counters
+        # A reading has a fixed cost far above that of one flow.
+        tables = [part.flows.table for part in self._parts]
+        table = Table(
+            np.concatenate([each.numbers for each in tables]),
+            first.table.slots,
+            {
+                name: pa.concat_arrays([each.text(name) for each in tables])
+                for name in first.plan.texts
+            },
+        )
+        with np.errstate(all="ignore"):
+            return (
+                feed.endpoints.read(table) if feed.endpoints else None,
+                feed.counters.read(table) if feed.counters else None,
+            )
+
+    @np.errstate(all="ignore")
+    def evidence(self, now: float) -> Evidence:
+        endpoints, counters = self._endpoints, self._counters
+        sources, source_at = read_addresses(endpoints.source)
+        destinations, destination_at = read_addresses(endpoints.destination)
+        source, destination = sources.key[source_at], destinations.key[destination_at]
+        source_port, port = _ports(endpoints.source_port), _ports(endpoints.destination_port)
+        protocol = np.fmax(counters.protocol, 0).astype(np.uint8)
+        timed = (endpoints.start >= 0) & (endpoints.start < _LAST_WRITABLE_TIME)
+        start = np.where(timed, endpoints.start, now)
+        scored = ~np.isnan(self._score)
+        addressed = (source != 0) & (destination != 0)
+
+        public = destinations.is_public()[destination_at]
+        ipv6 = (destinations.high != 0)[destination_at]
+        traits, carried = shapes(counters, source_port, port, ipv6, public)
+        broadcast = (protocol == UDP) & ~ipv6 & (destination.astype(np.uint8) == 255)
+        countable = scored & addressed & ~broadcast & ~destinations.is_group()[destination_at]
+        traits *= countable
+
+        one_way = traits & np.uint16(Trait.ONE_WAY) != 0
+        client, server, server_port = source, destination, port
+        if one_way.any():
+            # Half a conversation shows only that its sender answered its receiver.
+            client = np.where(one_way, destination, source)
+            server = np.where(one_way, source, destination)
+            server_port = np.where(one_way, source_port, port)
+        contacts = contact_codes(client, server, service_of(protocol, server_port), start)
+
+        notable = traits & _NOTABLE != 0
+        notable[self._attacks] = True
+        (kept,) = notable.nonzero()
+        family, confident, attack_type = self._verdicts(kept)
+        model = pa.array([f"{self._manifest.name} {self._manifest.version}"])
+        marks = {
+            Trait.ADDRESSED: addressed[kept],
+            Trait.PUBLIC_SOURCE: sources.is_public()[source_at[kept]],
+            Trait.PUBLIC_DESTINATION: public[kept],
+            Trait.DETAILED: np.full(len(kept), self._manifest.view != "portable"),
+            Trait.CONFIDENT_TYPE: confident,
+        }
+        rows = Rows(
+            *sources.take(source_at[kept]),
+            *destinations.take(destination_at[kept]),
+            source_port=source_port[kept],
+            port=port[kept],
+            protocol=protocol[kept],
+            start=start[kept],
+            packets=_amounts(counters.packets_out[kept]),
+            bytes=_amounts(counters.bytes_out[kept]),
+            fingerprint=np.empty(0, np.uint64),
+            traits=traits[kept] | with_traits(marks),
+            score=self._score[kept],
+            family=family,
+            seed=np.zeros(len(kept), np.uint8),
+            id=self._ids(kept),
+            attack_type=attack_type,
+            model=model.take(pa.array(np.zeros(len(kept), np.int8), mask=family < 0)),
+            explanation=pa.nulls(len(kept), pa.string()),
+        )
+        rows.fingerprint = self._fingerprints(rows, kept, (timed & addressed)[kept])
+        if len(self._attacks):
+            rows.explanation = self._explanations(rows, kept)
+        hours, counts = np.unique(start[scored & ~addressed] // HOUR, return_counts=True)
+        unaddressed = Counter(dict(zip(map(int, hours), counts.tolist(), strict=True)))
+        return Evidence(rows, kept, distinct(contacts[carried & countable]), unaddressed)
+
+    def _verdicts(self, kept: Indexes) -> tuple[NDArray[np.int8], Mask, pa.StringArray]:
+        known = self._manifest.classes
+        names = pa.array([*(each.name for each in known), UNKNOWN])
+        families = np.array([*(FAMILIES.index(each.family) for each in known), len(FAMILIES) - 1])
+        attacks = kept.searchsorted(self._attacks)
+        classes = np.zeros(len(kept), np.intp)
+        classes[attacks] = np.concatenate([p.attack_classes for p in self._parts]) % len(names)
+        family = np.full(len(kept), -1, np.int8)
+        family[attacks] = families[classes[attacks]]
+        confident = np.zeros(len(kept), np.bool_)
+        confidence = np.concatenate([part.attack_confidence for part in self._parts])
+        confident[attacks] = confidence >= _CONFIDENT
+        return family, confident, names.take(pa.array(classes, mask=family < 0))
+
+    def _fingerprints(self, rows: Rows, kept: Indexes, identified: Mask) -> Keys:
+        counted = (getattr(self._counters, name)[kept] for name in Counters.__slots__)
+        fingerprints = mix(
+            *(rows.source, rows.destination, rows.source_port, rows.port),
+            *(np.fmax(column, -1).view(np.uint64) for column in (rows.start, *counted)),
+        )
+        # Without endpoints and a time, equal records are as likely to be separate flows.
+        if unknown := int(np.count_nonzero(~identified)):
+            fingerprints[~identified] = np.random.default_rng().bit_generator.random_raw(unknown)
+        return fingerprints
+
+    def _ids(self, kept: Indexes) -> pa.StringArray:
+        given = [part.flows.table.ids for part in self._parts]
+        if not any(given):
+            return pa.nulls(len(kept), pa.string())
+        filled = [ids or [None] * len(part) for ids, part in zip(given, self._parts, strict=True)]
+        every: Sequence[Any] = filled[0] if len(filled) == 1 else list(chain.from_iterable(filled))
+        chosen = [every[row] for row in kept.tolist()]
+        try:
+            ids = pa.array(chosen, pa.string())
+            if np.diff(np.frombuffer(ids.buffers()[1], np.int32)).max(initial=0) <= _LONGEST_ID:
+                return ids
+        except (pa.ArrowException, UnicodeError):
+            pass
+        return pa.array([None if each is None else _id_text(each) for each in chosen], pa.string())
+
+    def _explanations(self, rows: Rows, kept: Indexes) -> pa.StringArray:
+        chosen = _worth_explaining(rows)
+        owners = self.owner(kept[chosen])
+        places = np.full(len(rows), -1)
+        texts: list[bytes] = []
+        for owner in list(dict.fromkeys(owners.tolist()))[:_EXPLAINED_BATCHES]:
+            verdicts, own = self._parts[owner], chosen[owners == owner]
+            reasons = verdicts.explain(kept[own] - self.offsets[owner])
+            places[own] = len(texts) + np.arange(len(own))
+            texts.extend(map(msgspec.json.encode, reasons))
+        return pa.array(texts, pa.string()).take(pa.array(places, mask=places < 0))
+
+
+def _worth_explaining(rows: Rows) -> Indexes:
+    """Pick an attack of each busy source and destination, those of the grave families first."""
+    (attacks,) = (rows.family >= 0).nonzero()
+    family = rows.family[attacks]
+    grave = np.isin(family, [FAMILIES.index(name) for name in GRAVE_FAMILIES])
+    grave &= rows.having(Trait.CONFIDENT_TYPE)[attacks]
+    worth = np.zeros(len(attacks))
+    for hosts in (rows.source, rows.destination):
+        # Now and then two hosts share a bucket, and one of them waits for a later batch.
+        buckets = (mix(hosts[attacks], family, grave) >> np.uint64(50)).astype(np.intp)
+        first = np.empty(2**14, np.intp)
+        first[buckets[::-1]] = np.arange(len(attacks))[::-1]
+        counts = np.bincount(buckets)
+        (used,) = counts.nonzero()
+        worth[first[used]] += counts[used] + grave[first[used]] * 2 * len(attacks)
+    (candidates,) = worth.nonzero()
+    return attacks[candidates[np.argsort(-worth[candidates], kind="stable")[:_EXPLAINED_FLOWS]]]
+
+
+def _ports(values: Floats) -> NDArray[np.int32]:
+    return np.where((values >= 0) & (values < 2**16), values, NO_PORT).astype(np.int32)
+
+
+def _amounts(values: Floats) -> NDArray[np.float32]:
+    return np.fmin(np.fmax(values, 0), 2.0**53).astype(np.float32)
+
+
+def _id_text(value: object) -> str:
+    return str(value).encode(errors="replace")[:_LONGEST_ID].decode(errors="ignore")

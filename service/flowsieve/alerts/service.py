@@ -1,0 +1,132 @@
+"""The aggregator on a thread of its own, with its sinks and its snapshot."""
+
+import logging
+import os
+import threading
+import time
+from pathlib import Path
+
+from flowsieve.alerts import metrics
+from flowsieve.alerts.aggregator import Aggregator
+from flowsieve.alerts.delivery import Delivery
+from flowsieve.alerts.evidence import Evidence
+from flowsieve.alerts.folders import Folder, remove_abandoned, state_root
+from flowsieve.alerts.incident import Record
+from flowsieve.alerts.settings import AlertSettings
+from flowsieve.alerts.sinks import parse_routes
+from flowsieve.alerts.snapshot import SnapshotError
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITING_ROWS = 500_000
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 5
+# An evaluation covers every retained flow, so a costly one is repeated less often.
+_PAUSE_PER_CPU_SECOND = 25
+_SNAPSHOT_SECONDS = 60
+
+
+class Alerting:
+    """`instance` names the snapshot: a server started again under that name carries on."""
+
+    def __init__(self, settings: AlertSettings, instance: str = "default") -> None:
+        self._aggregator = Aggregator(settings.allow)
+        routes = parse_routes(settings.alerts, settings.alert_format)
+        root = state_root(settings.state_dir)
+        self._folder = root and Folder(root / "incidents", instance)
+        self._delivery = Delivery(routes, root, instance, settings.spool_limit)
+        self._changed = threading.Condition()
+        self._waiting: list[Evidence] = []
+        self._waiting_rows = 0
+        self._closing = False
+        self._unsaved = False
+        self._published: list[Record] = []
+        self._thread = threading.Thread(target=self._run, name="incidents", daemon=True)
+        if self._folder:
+            remove_abandoned(self._folder.path.parent)
+            self._restore(self._folder.path / "snapshot.zip")
+
+    def start(self) -> None:
+        self._delivery.start()
+        self._thread.start()
+
+    def submit(self, evidence: Evidence) -> None:
+        """Never waits. If too much is waiting already, the evidence is dropped and counted."""
+        with self._changed:
+            if self._waiting_rows < _MOST_WAITING_ROWS:
+                self._waiting.append(evidence)
+                self._waiting_rows += len(evidence) + 1
+                self._changed.notify()
+                return
+        metrics.UNCOUNTED.labels("overload").inc(len(evidence.rows))
+        log.error("incidents are falling behind", extra={"dropped_flows": len(evidence.rows)})
+
+    def incidents(self) -> list[Record]:
+        return self._published
+
+    def close(self, timeout: float) -> None:
+        """Count what is waiting, announce it, save the state, and deliver while time lasts."""
+        deadline = time.monotonic() + timeout
+        with self._changed:
+            self._closing = True
+            self._changed.notify()
+        self._thread.join(timeout)
+        self._delivery.close(max(deadline - time.monotonic(), 0))
+        if self._folder:
+            self._folder.release()
+
+    def _run(self) -> None:
+        due, saved_at, closing = 0.0, time.monotonic(), False
+        while not closing:
+            with self._changed:
+                if not self._waiting and not self._closing:
+                    self._changed.wait(max(due - time.monotonic(), 0))
+                arrived, self._waiting, self._waiting_rows = self._waiting, [], 0
+                closing = self._closing
+            self._unsaved |= bool(arrived)
+            try:
+                while arrived:
+                    self._aggregator.add(arrived.pop(0))
+                if closing or time.monotonic() >= due:
+                    began = time.thread_time()
+                    self._announce(final=closing)
+                    pause = (time.thread_time() - began) * _PAUSE_PER_CPU_SECOND
+                    due = time.monotonic() + min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+                if self._unsaved and (closing or time.monotonic() - saved_at > _SNAPSHOT_SECONDS):
+                    saved_at = time.monotonic()
+                    self._save()
+            except Exception:
+                log.exception("could not update the incidents")
+                metrics.UNCOUNTED.labels("failure").inc(1 + sum(len(each.rows) for each in arrived))
+                due = time.monotonic() + _LONGEST_PAUSE
+
+    def _announce(self, *, final: bool) -> None:
+        notices = self._aggregator.flush() if final else self._aggregator.notices()
+        self._published = self._aggregator.incidents()
+        self._delivery.send(notices)
+        self._unsaved |= bool(notices)
+        metrics.record(notices)
+        metrics.show([self._aggregator])
+
+    def _restore(self, path: Path) -> None:
+        try:
+            self._aggregator.restore(path.read_bytes())
+            self._published = self._aggregator.incidents()
+        except FileNotFoundError:
+            pass
+        except (OSError, SnapshotError) as error:
+            log.error("starting without the earlier incidents", extra={"error": str(error)})
+
+    def _save(self) -> None:
+        if not self._folder:
+            return
+        partial = self._folder.path / "snapshot.partial"
+        try:
+            with partial.open("wb") as file:
+                file.write(self._aggregator.snapshot())
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(partial.with_suffix(".zip"))
+            self._unsaved = False
+        except OSError as error:
+            partial.unlink(missing_ok=True)
+            log.error("cannot save the incidents", extra={"error": str(error)})
