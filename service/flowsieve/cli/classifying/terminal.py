@@ -1,0 +1,115 @@
+"""What a person at a terminal sees: progress, attacks as they come, and a summary."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from flowsieve.cli.classifying.inputs import Source
+from flowsieve.cli.classifying.tally import Tally, printable
+
+_INCIDENTS_SHOWN = 40
+_SHARE_TO_NAME = 0.1
+
+
+@contextmanager
+def progress_bar(sources: Sequence[Source]) -> Iterator[Callable[[Source], None]]:
+    """Give a function to call after each batch."""
+    from rich import progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.fields[records]:,} records"),
+        progress.TimeRemainingColumn(),
+    )
+    console = Console(stderr=True)
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        shown = sources[0]
+        task = bar.add_task(printable(shown.name), total=None, records=0)
+
+        def advance(source: Source) -> None:
+            nonlocal shown, task
+            if source is not shown:
+                bar.remove_task(task)
+                shown, task = source, bar.add_task(printable(source.name), total=None, records=0)
+            if source.position and (status := source.status()):
+                bar.update(task, total=status.st_size, completed=source.position())
+            bar.update(task, records=source.records)
+
+        yield advance
+
+
+def print_summary(tally: Tally) -> None:
+    console = Console(highlight=False)
+    for (feed, model), count in tally.routes.items():
+        console.print(Text(f"{count:,} {feed} records, scored by the '{model}' model"))
+    total = tally.verdicts.total()
+    shares = [(name, f"{n:,}", f"{n / total:.1%}") for name, n in tally.verdicts.items() if n]
+    _print_table(console, ("Verdict", "Records", "Share"), shares)
+    findings = sorted(tally.findings.items(), key=lambda entry: -entry[1].flows)
+    rows = [
+        (
+            name,
+            found.family,
+            f"{found.flows:,}",
+            _hosts(found.sources, found.flows),
+            _hosts(found.destinations, found.flows),
+        )
+        for name, found in findings
+    ]
+    _print_table(console, ("Attack", "Family", "Flows", "Mostly from", "Mostly to"), rows)
+    for name, found in findings:
+        if found.example:
+            console.print(Text(printable(f"Why the first {name} flow is an attack:"), "bold"))
+            for reason in found.example:
+                console.print(Text(f"  {printable(reason)}"))
+
+
+def print_attacks(tally: Tally) -> None:
+    """One line for each type of attack in a batch that has just come."""
+    for name, found in tally.findings.items():
+        route = (_hosts(hosts, found.flows) for hosts in (found.sources, found.destinations))
+        print(printable(f"{name}: {found.flows:,} flows, {' -> '.join(route)}"), flush=True)
+        for reason in found.example:
+            print(f"  {printable(reason)}", flush=True)
+
+
+def print_notice(incident: dict[str, Any]) -> None:
+    line = "{last_seen} {status} {severity} {family}: {reason}".format_map(incident)
+    print(printable(line), flush=True)
+
+
+def print_incidents(incidents: list[dict[str, Any]]) -> None:
+    console = Console(highlight=False)
+    console.print(f"Incidents: {len(incidents):,}")
+    largest = sorted(incidents, key=lambda incident: -incident["flows"])[:_INCIDENTS_SHOWN]
+    rows = [
+        (each["severity"], each["family"], each["first_seen"], f"{each['flows']:,}", each["reason"])
+        for each in largest
+    ]
+    _print_table(console, ("Severity", "Family", "First seen", "Flows", "What happened"), rows)
+    if len(incidents) > len(largest):
+        console.print(f"These are the largest {len(largest)}. Redirect the output to get them all.")
+
+
+def _hosts(counts: Counter[str], flows: int) -> str:
+    named = [host for host, count in counts.most_common(3) if count >= _SHARE_TO_NAME * flows]
+    return ", ".join(named) or ("many" if counts else "-")
+
+
+def _print_table(console: Console, names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    for name in names:
+        is_number = name in ("Records", "Share", "Flows")
+        table.add_column(name, justify="right" if is_number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    if table.row_count:
+        console.print(table)
