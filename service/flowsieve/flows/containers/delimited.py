@@ -11,7 +11,14 @@ import pyarrow.csv as arrow_csv
 from flowsieve.errors import InputTooLargeError
 from flowsieve.flows.cells import BLANKS
 from flowsieve.flows.containers.columnar import table_from_columns
-from flowsieve.flows.containers.dialect import SPACED_TAB, ZEEK_FIELDS, Dialect, sniff, split_line
+from flowsieve.flows.containers.dialect import (
+    SPACED_TAB,
+    ZEEK_FIELDS,
+    Dialect,
+    is_preamble,
+    sniff,
+    split_line,
+)
 from flowsieve.flows.feeds import recognise
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.limits import BATCH_RECORDS, MAX_RECORD_BYTES
@@ -29,6 +36,9 @@ def read_delimited(
     for block in _blocks(chunks):
         while block:
             if plan is None:
+                # A log that is being written may so far hold only the lines above its header.
+                if is_preamble(block):
+                    break
                 dialect, start = sniff(block, names)
                 plan, block = planner.for_header(dialect.header), block[start:]
             table = _read_block(block, dialect, plan)

@@ -13,6 +13,7 @@ _SAMPLE_LINES = 24
 ZEEK_FIELDS = "#fields"
 # IoT-23 joins its label columns on with three spaces.
 SPACED_TAB = "   "
+_PREAMBLE = re.compile(rb"(?:\s*#(?:\w*separator|\w+_field|path|open|close)\b.*\n)*+\s*")
 # `1,234` could be either notation, so it is no evidence.
 _DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d{4,},\d+|[\d.]+,(\d{1,2}|\d{4,}))([eE][+-]?\d+)?")
 
@@ -24,6 +25,10 @@ class Dialect:
     decimal_comma: bool = False
     spaced_tabs: bool = False
     quoted: bool = True
+
+
+def is_preamble(text: bytes) -> bool:
+    return _PREAMBLE.fullmatch(text) is not None
 
 
 def sniff(text: bytes, names: tuple[str, ...] | None = None) -> tuple[Dialect, int]:

@@ -38,7 +38,7 @@ def _counters(table: Table) -> Counters:
     doubled = (
         ~microseconds
         & (stated.packets_out >= 2)
-        & (table.number("shortest_gap") == 0)
+        & (table.number("shortest_gap") <= 0)
         & ((packets > 2) | (stated.duration == 0))
     )
     framed = replace(

@@ -1,5 +1,7 @@
 """Zeek's conn.log. Times are seconds, and the `ip_bytes` fields count whole IP packets."""
 
+import re
+
 import numpy as np
 
 from flowsieve.arrays import Mask
@@ -10,6 +12,19 @@ from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, po
 from flowsieve.flows.table import Table
 
 _MOST_PACKETS_AT_ONE_INSTANT = 4
+_STANDARD_COLUMNS = (
+    "ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "service",
+    "duration", "orig_bytes", "resp_bytes", "conn_state", "local_orig", "local_resp",
+    "missed_bytes", "history", "orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes",
+    "tunnel_parents",
+)  # fmt: skip
+_LANDMARKS = {
+    "uid": re.compile(r"C\w+"),
+    "proto": re.compile(r"tcp|udp|icmp|unknown_transport"),
+    "conn_state": re.compile(r"S[0-3FH]|SHR|REJ|RST\w+|OTH"),
+    "local_resp": re.compile(r"[TF-]"),
+    "history": re.compile(r"[A-Za-z^]+|-"),
+}
 
 
 def _counters(table: Table) -> Counters:
@@ -25,6 +40,15 @@ def _lost_duration(table: Table) -> Mask:
         table.number("packets_out") + table.number("packets_back") > _MOST_PACKETS_AT_ONE_INSTANT
     )
     return np.isinf(duration) | (np.isnan(duration) & lasted)
+
+
+def _standard_columns(cells: list[str]) -> tuple[str, ...] | None:
+    """`tail` and shippers pass the lines on without the header. Scripts add columns at the end."""
+    record = dict(zip(_STANDARD_COLUMNS, cells, strict=False))
+    added = len(cells) - len(_STANDARD_COLUMNS)
+    if added >= 0 and all(mark.fullmatch(record[name]) for name, mark in _LANDMARKS.items()):
+        return _STANDARD_COLUMNS + ("",) * added
+    return None
 
 
 FEED = Feed(
@@ -55,4 +79,5 @@ FEED = Feed(
     ),
     origins=common.origins(common.STATED_SECONDS),
     endpoints=common.endpoints(),
+    unnamed_columns=_standard_columns,
 )

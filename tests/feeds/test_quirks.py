@@ -1,0 +1,129 @@
+"""What is particular to each exporter."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from tests.feeds import records
+from tests.feeds.records import DOWNLOAD, FLOWS, PROBE, counters_of, portable, read
+from tests.support.exporters import to_csv
+
+from flowsieve.flows.feeds import recognise
+
+ZEEK_LINE = (
+    "1767261600\tCab1\t192.0.2.7\t1\t192.0.2.8\t2\ttcp\t-\t-\t-\t-\tS0\t-\t-\t0\tS\t1\t44\t0\t0\t-"
+)
+JAVA_ORDER = (
+    "dst_port protocol timestamp flow_duration tot_fwd_pkts tot_bwd_pkts totlen_fwd_pkts "
+    "totlen_bwd_pkts fwd_pkt_len_max fwd_pkt_len_min"
+)
+
+
+def verdicts(body):
+    return [result["verdict"] for result in portable().judge(read(body))]
+
+
+@pytest.mark.parametrize("joint", ["nested", "_"])
+def test_zeek_keys_as_shippers_reshape_them(joint):
+    def reshaped(record):
+        ends = {name[3:]: record.pop(name) for name in list(record) if name.startswith("id.")}
+        return record | ({"id": ends} if joint == "nested" else {f"id_{k}": ends[k] for k in ends})
+
+    flows = read([reshaped(records.zeek(flow)) for flow in FLOWS])
+
+    np.testing.assert_allclose(flows.features, counters_of(FLOWS))
+    assert flows.endpoints.source.to_pylist() == [flow.source for flow in FLOWS]
+
+
+@pytest.mark.parametrize("added", ["", "\t6"])
+def test_zeek_lines_without_their_header(added):
+    flows = read(f"{ZEEK_LINE}{added}\n".encode() * 2)
+
+    np.testing.assert_allclose(flows.features, counters_of([PROBE, PROBE]))
+
+
+def test_zeek_leaves_out_only_a_duration_of_zero():
+    timeless = [records.zeek(flow) for flow in (PROBE, DOWNLOAD)]
+    for record in timeless:
+        del record["duration"]
+
+    assert read(timeless).errors == {1: "duration: missing, in a flow of several packets"}
+
+
+def test_suricata_events_other_than_flows_are_skipped_even_alone():
+    flow = records.suricata(PROBE)
+    stats = {"timestamp": flow["timestamp"], "event_type": "stats", "stats": {"uptime": 8}}
+
+    assert verdicts([stats, flow | {"event_type": "alert"}, flow]) == ["skipped"] * 2 + ["attack"]
+    assert verdicts([stats]) == ["skipped"]
+
+
+def test_python_cicflowmeter_units_are_told_apart_record_by_record():
+    brief = replace(DOWNLOAD, duration=0.00002)
+    flows = [DOWNLOAD, brief]
+    mixed = [records.python_cic(flow, microseconds=old) for flow in flows for old in (True, False)]
+
+    expected = np.repeat(counters_of(flows), 2, axis=0)
+    np.testing.assert_allclose(read(mixed).features, expected, rtol=1e-6)
+
+
+def test_java_records_with_underscores_are_known_by_their_order():
+    assert recognise(JAVA_ORDER.split()).name == "cicflowmeter"
+
+
+def test_java_values_under_python_names_are_not_scored():
+    payloads = records.python_cic(DOWNLOAD) | {"fwd_pkt_len_min": 0}
+
+    assert "Java CICFlowMeter's values" in read([payloads]).errors[0]
+
+
+@pytest.mark.parametrize(
+    ("stated", "seconds"),
+    [
+        ({"FLOW_DURATION_MILLISECONDS": 4_293_467}, 1.5),
+        ({"FLOW_DURATION_MILLISECONDS": 0, "DURATION_IN": 200, "DURATION_OUT": 700}, 0.7),
+        ({"FLOW_DURATION_MILLISECONDS": None, "LAST_SWITCHED": DOWNLOAD.start + 9}, 9),
+    ],
+)
+def test_nprobe_durations(stated, seconds):
+    assert read([records.nprobe(DOWNLOAD) | stated]).counters.duration == pytest.approx([seconds])
+
+
+def test_nfstream_payload_accounting_is_named():
+    payloads = records.nfstream(PROBE) | {"src2dst_bytes": 0}
+
+    assert "accounting_mode=0" in read([payloads]).errors[0]
+
+
+def test_nfdump_summary_lines_are_no_records():
+    summary = b"Summary\nflows,bytes,packets,avg_bps,avg_pps,avg_bpp\n3,2035,14,10,1,145\n"
+
+    assert len(verdicts(to_csv(list(map(records.nfdump_old_csv, FLOWS))) + summary)) == 3
+
+
+def test_nfdump_paired_records_keep_their_reverse_side():
+    paired = records.nfdump_old_csv(DOWNLOAD) | {"opkt": 17, "obyt": 16_400}
+
+    np.testing.assert_allclose(read([paired]).features, counters_of([DOWNLOAD]))
+
+
+def test_sampled_records_are_not_scored():
+    sampled = [records.goflow2(PROBE) | {"sampling_rate": rate} for rate in (0, 1, 1000)]
+
+    assert verdicts(sampled) == ["attack", "attack", "unscored"]
+
+
+def test_aws_lines_without_a_header_or_without_data():
+    line = " ".join(map(str, records.aws(DOWNLOAD).values()))
+    idle = "2 111122223333 eni-0example - - - - - - - 1767261600 1767261660 - NODATA"
+
+    assert verdicts(f"{idle}\n{line}\n".encode()) == ["skipped", "benign"]
+
+
+def test_a_plain_record_without_a_reverse_side_is_one_way_and_not_unanswered():
+    half = {name: value for name, value in vars(DOWNLOAD).items() if not name.endswith("_back")}
+
+    flows = read(json.dumps([half, half | {"packets_back": 0, "bytes_back": 0}]).encode())
+
+    np.testing.assert_array_equal(flows.counters.packets_back, [np.nan, 0])
