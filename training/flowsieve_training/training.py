@@ -1,13 +1,13 @@
 """From a recipe and labelled data to a checked bundle and its test results."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from flowsieve.arrays import Matrix
 from flowsieve.detection.bundle import Bundle
 from flowsieve.detection.manifest import (
     BINARY_FILE,
@@ -21,7 +21,7 @@ from flowsieve_training.datasets.loading import read_rows
 from flowsieve_training.datasets.rows import Rows
 from flowsieve_training.datasets.split import Split, split_rows
 from flowsieve_training.evaluation.scoring import Evaluation, evaluate
-from flowsieve_training.export.bundle import annotate, check_destination, write_bundle
+from flowsieve_training.export.bundle import annotate, bundle_name, check_destination, write_bundle
 from flowsieve_training.export.card import model_card
 from flowsieve_training.export.graphs import chain, cpu_only_operators, run_graph
 from flowsieve_training.export.parity import check_parity
@@ -97,7 +97,7 @@ def _export(
     sample = split.train.take(random.permutation(len(split.train))[:_PROFILE_ROWS])
     features = sample.features_for(trained.inputs)
     manifest = Manifest(
-        name=re.sub(r"[^A-Za-z0-9._-]+", "-", name).strip("._-")[:64] or "model",
+        name=bundle_name(name),
         version="unwritten",
         view=split.train.view,
         inputs=trained.inputs,
@@ -105,7 +105,7 @@ def _export(
         thresholds=trained.thresholds,
         cpu_only=any(map(cpu_only_operators, graphs.values())),
         files=dict.fromkeys(files, ""),
-        profile=make_profile(trained.inputs, sample),
+        profile=make_profile(trained.inputs, sample, _attack_scores(trained, split, random)),
         provenance=Provenance(
             recipe=trained.recipe.model_dump(mode="json"),
             seed=trained.recipe.seed,
@@ -132,6 +132,13 @@ def _export(
     bundle = write_bundle(out, manifest, files, check_and_describe)
     progress(activity, 1)
     return Run(trained, bundle, split, evaluation)
+
+
+def _attack_scores(trained: Trained, split: Split, random: np.random.Generator) -> Matrix:
+    rows = split.validation if split.validation.labels.any() else split.train
+    rows = rows.take(random.permutation(np.flatnonzero(rows.labels))[:_PARITY_ROWS])
+    scaled = run_graph(trained.scaler, rows.features_for(trained.inputs))
+    return run_graph(trained.binary.graph, scaled)[:, 0]
 
 
 def _behind_encoder(trained: Trained, split: Split) -> tuple[Trained, Split]:

@@ -55,6 +55,7 @@ class Profile(_Section):
         {}, description="The benign quantiles of each data set or capture, if several were pooled."
     )
     attack_scores: tuple[float, ...] = Field((), description="Quantiles of stage 1 on attacks.")
+    class_flows: dict[str, int] = Field({}, description="How common each attack class was.")
 
 
 class Provenance(_Section):

@@ -19,13 +19,13 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 LEFT_OUT_UNITS = ("family", "data-set")
 
 
-def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+def add_data_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     parser.add_argument(
         "--data",
         type=Path,
         nargs="+",
         action="extend",
-        required=True,
+        required=required,
         metavar="PATH",
         help="labelled files, or folders of them",
     )

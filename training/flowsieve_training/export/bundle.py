@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +14,10 @@ from flowsieve.detection.bundle import Bundle, read_manifest
 from flowsieve.detection.manifest import MANIFEST_FILE, Manifest
 from flowsieve.errors import BundleError
 from flowsieve_training.export.card import CARD_FILE
+
+
+def bundle_name(wanted: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", wanted).strip("._-")[:64] or "model"
 
 
 def check_destination(out: Path) -> None:

@@ -10,7 +10,7 @@ _QUANTILES = np.linspace(0, 1, 101)
 _MOST_NETWORKS = 16
 
 
-def make_profile(inputs: tuple[Input, ...], rows: Rows) -> Profile:
+def make_profile(inputs: tuple[Input, ...], rows: Rows, attack_scores: Matrix) -> Profile:
     features, benign = rows.features_for(inputs), rows.labels == 0
     counts = np.bincount(rows.sources[benign])
     networks = {
@@ -22,15 +22,23 @@ def make_profile(inputs: tuple[Input, ...], rows: Rows) -> Profile:
         benign=quantiles(inputs, features[benign]),
         overall=quantiles(inputs, features),
         networks=networks if len(networks) > 1 else {},
+        attack_scores=summarise(attack_scores),
+        class_flows={
+            rows.label_names[label]: count
+            for label, count in enumerate(np.bincount(rows.labels).tolist())
+            if label and count
+        },
     )
 
 
 def quantiles(inputs: tuple[Input, ...], features: Matrix) -> dict[str, tuple[float, ...]]:
     """Leave out blanks, and with them an input that has nothing else."""
-    found = {}
-    for given, column in zip(inputs, features.T, strict=True):
-        if len(known := column[np.isfinite(column)]):
-            values = np.quantile(known, _QUANTILES, method="nearest")
-            # Going through text keeps a float32's few digits short in JSON.
-            found[given.name] = tuple(float(str(value)) for value in values)
-    return found
+    columns = zip(inputs, features.T, strict=True)
+    return {given.name: found for given, column in columns if (found := summarise(column))}
+
+
+def summarise(values: Matrix) -> tuple[float, ...]:
+    if not len(known := values[np.isfinite(values)]):
+        return ()
+    # Going through text keeps a float32's few digits short in JSON.
+    return tuple(float(str(value)) for value in np.quantile(known, _QUANTILES, method="nearest"))

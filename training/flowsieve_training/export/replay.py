@@ -1,18 +1,21 @@
 """Synthetic flows of each class, so that a bundle can learn more without forgetting."""
 
 import io
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from flowsieve.arrays import Indexes, Matrix
+from flowsieve.arrays import Indexes, Mask, Matrix
 from flowsieve.detection.bundle import Bundle
+from flowsieve.detection.manifest import Input
 from flowsieve.errors import BundleError
 from flowsieve_training.datasets.rows import BENIGN
 from flowsieve_training.datasets.split import Split, row_hashes
 from flowsieve_training.export.graphs import run_graph
 from flowsieve_training.models.scout import at_most_per_class
 from flowsieve_training.pipeline import Trained
+from flowsieve_training.task import Part
 
 REPLAY_FILE = "replay.npz"
 
@@ -23,38 +26,74 @@ _JITTER = 0.02
 # A field with this share of distinct values is a measurement, which may be nudged. The others,
 # such as ports and windows, mean something only at their exact values.
 _MEASUREMENT_SHARE = 0.1
+_MOST_CODES = 16
 
 
 def make_replay(trained: Trained, split: Split) -> bytes:
-    """Cross each drawn flow with its neighbours. Keep what is new, and judged as its class."""
-    random = np.random.default_rng(trained.recipe.seed)
-    rows = split.train.take(at_most_per_class(split.train.labels, _SEARCHED_PER_CLASS, random))
-    features = rows.features_for(trained.inputs)
-    parts = (split.train, split.validation, split.test)
-    real = np.concatenate([row_hashes(part.features_for(trained.inputs)) for part in parts])
-    measured = np.array(
-        [
-            given.vocabulary is None and len(np.unique(column)) > _MEASUREMENT_SHARE * len(column)
-            for given, column in zip(trained.inputs, features.T, strict=True)
-        ]
+    names = [BENIGN, *(attack.name for attack in trained.classes)]
+    renumbered = np.array([names.index(n) if n in names else -1 for n in split.train.label_names])
+    parts = [
+        rows.features_for(trained.inputs) for rows in (split.train, split.validation, split.test)
+    ]
+
+    def detect(features: Matrix) -> Mask:
+        score = trained.binary.predict(run_graph(trained.scaler, features))[:, -1]
+        return score >= trained.thresholds.attack
+
+    invented = invent_flows(
+        Part(parts[0], renumbered[split.train.labels]),
+        trained.inputs,
+        scale=lambda features: run_graph(trained.scaler, features),
+        detect=detect,
+        real=parts,
+        per_class=trained.recipe.replay_rows,
+        random=np.random.default_rng(trained.recipe.seed),
     )
+    return pack_replay(invented)
+
+
+def invent_flows(
+    flows: Part,
+    inputs: Sequence[Input],
+    *,
+    scale: Callable[[Matrix], Matrix],
+    detect: Callable[[Matrix], Mask],
+    real: Sequence[Matrix],
+    per_class: int,
+    random: np.random.Generator,
+) -> Part:
+    """Cross each drawn flow with its neighbours. Keep what is not `real`, and judged rightly."""
+    flows = flows.take(at_most_per_class(flows.labels, _SEARCHED_PER_CLASS, random))
+    taken = np.concatenate([row_hashes(features) for features in real])
+    numeric = np.array([given.vocabulary is None for given in inputs])
+    distinct = numeric * np.array([len(np.unique(column)) for column in flows.features.T])
+    measured = distinct > _MEASUREMENT_SHARE * len(flows)
     invented, labels = [], []
-    for label, name in enumerate([BENIGN, *(attack.name for attack in trained.classes)]):
-        wanted = trained.recipe.replay_rows * (1 if label else _BENIGN_MULTIPLE)
-        own = features[rows.labels == rows.label_names.index(name)]
-        crossed = _crossed(own, run_graph(trained.scaler, own), 2 * wanted, random)
+    for label in np.unique(flows.labels):
+        wanted = per_class * (1 if label else _BENIGN_MULTIPLE)
+        own = flows.features[flows.labels == label]
+        crossed = _crossed(own, scale(own), 2 * wanted, random)
         crossed[:, measured] *= random.lognormal(0, _JITTER, (len(crossed), measured.sum()))
-        score = trained.binary.predict(run_graph(trained.scaler, crossed))[:, -1]
-        agreed = (score >= trained.thresholds.attack) == bool(label)
-        invented.append(crossed[agreed & ~np.isin(row_hashes(crossed), real)][:wanted])
-        labels.append(np.full(len(invented[-1]), label, np.int16))
+        # Probes and floods are a few records over and over, which crossing alone gives back.
+        copies = np.ix_(np.isin(row_hashes(crossed), taken), distinct > _MOST_CODES)
+        crossed[copies] *= random.lognormal(0, _JITTER, crossed[copies].shape)
+        agreed = detect(crossed) == bool(label)
+        invented.append(crossed[agreed & ~np.isin(row_hashes(crossed), taken)][:wanted])
+        labels.append(np.full(len(invented[-1]), label))
+    return Part(np.concatenate(invented), np.concatenate(labels))
+
+
+def pack_replay(flows: Part) -> bytes:
     content = io.BytesIO()
-    np.savez_compressed(content, features=np.concatenate(invented), labels=np.concatenate(labels))
+    np.savez_compressed(content, features=flows.features, labels=flows.labels.astype(np.int16))
     return content.getvalue()
 
 
 def read_replay(bundle: Bundle) -> tuple[Matrix, Indexes]:
-    """Give the flows, as the scaler takes them, and labels: 0 is benign, then the classes."""
+    """Give the flows, as the scaler takes them, and labels: 0 is benign, then the classes.
+
+    In an adapted bundle, -1 is an attack whose type was not given.
+    """
     if REPLAY_FILE not in bundle.manifest.files:
         raise BundleError(f"{bundle.folder} has no replay set")
     with np.load(bundle.folder / REPLAY_FILE, allow_pickle=False) as arrays:

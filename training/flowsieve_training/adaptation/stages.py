@@ -1,0 +1,148 @@
+"""What each stage is taught: the user's flows, and the bundle's own answers on its replay set."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx
+
+from flowsieve.arrays import Indexes, Matrix
+from flowsieve.detection.bundle import Bundle
+from flowsieve_training.adaptation.tuner import Group, Tuner
+from flowsieve_training.export.graphs import run_graph
+from flowsieve_training.models.step_layers import Weights
+from flowsieve_training.task import Part, Progress
+
+FOLDS = 3
+
+_FEWEST_DRAWS, _MOST_DRAWS, _DRAWS_PER_FLOW = 150_000, 1_000_000, 4
+_CROSSED_ROWS = 40_000
+_NEW_CLASS_BIAS = -5.0
+
+
+@dataclass(frozen=True)
+class Material:
+    """Scaled flows. A label is 0 for benign, a class from 1, or `UNNAMED`."""
+
+    log: Matrix
+    """Taken as benign, in the order they were logged."""
+    labelled: Part
+    labelled_folds: Indexes
+    set_aside: Matrix
+    replay: Part
+
+
+def tune_binary(
+    bundle: Bundle, weights: Weights, material: Material, seed: int, progress: Progress
+) -> tuple[onnx.ModelProto, list[Matrix]]:
+    """Give the new stage 1, and scores for the log, the labelled flows and the replay set.
+
+    Each flow's score is from a network taught the same way, but without that flow.
+    """
+    random = np.random.default_rng(seed)
+    log, labelled, replay = material.log, material.labelled, material.replay
+    tuner = Tuner(weights, "binary", _draws(len(log) + len(labelled)), seed)
+    parts = (log, labelled.features, replay.features)
+    # The log is cut by time, since it is later traffic that the scores must stand for.
+    folds = (
+        np.arange(len(log)) * FOLDS // max(len(log), 1),
+        material.labelled_folds,
+        random.integers(FOLDS, size=len(replay)),
+    )
+    scores = [np.empty(len(part), np.float32) for part in parts]
+    for fold in range(FOLDS + 1):  # the last holds nothing back
+        progress("Teaching stage 1", fold / (FOLDS + 1))
+        kept = replace(
+            material,
+            log=log[folds[0] != fold],
+            labelled=labelled.take(folds[1] != fold),
+            replay=replay.take(folds[2] != fold),
+        )
+        graph = tuner.fit(_binary_groups(bundle, kept, random)).graph("binary")
+        for part, of_row, score in zip(parts, folds, scores, strict=True):
+            score[of_row == fold] = run_graph(graph, part[of_row == fold])[:, 0]
+    progress("Teaching stage 1", 1)
+    return graph, scores
+
+
+def _binary_groups(bundle: Bundle, material: Material, random: np.random.Generator) -> list[Group]:
+    def taught(
+        features: Matrix, answer: int, share: float, classes: Indexes | None = None
+    ) -> Group:
+        return Group(features, np.full((len(features), 1), answer, np.float32), share, classes)
+
+    def unchanged(features: Matrix, share: float) -> Group:
+        return Group(features, bundle.binary(features), share)
+
+    labelled, replay = material.labelled, material.replay
+    benign, attacks = labelled.take(labelled.labels == 0), labelled.take(labelled.labels != 0)
+    known, home = replay.take(replay.labels != 0), replay.features[replay.labels == 0]
+    return [
+        unchanged(known.features, 2),
+        unchanged(_variants(known, random), 2),
+        unchanged(home, 1.5),
+        taught(material.log, 0, 3),
+        unchanged(material.set_aside, 0.5),
+        # Known attacks with some traits of this network. Without them the quickest way to be rid
+        # of false alarms is to learn that nothing on this network is an attack.
+        unchanged(_crossed(known.features, material.log, 0.7, random), 4),
+        taught(benign.features, 0, 1.5),
+        taught(_crossed(home, benign.features, 1, random), 0, 2),
+        taught(attacks.features, 1, 1.5, attacks.labels),
+        taught(_variants(attacks, random), 1, 1.5),
+        # Likewise, a few traits of a new attack must not be enough to make one.
+        taught(_crossed(np.vstack([home, benign.features]), attacks.features, 0.3, random), 0, 1.5),
+    ]
+
+
+def tune_multiclass(
+    bundle: Bundle, weights: Weights, material: Material, classes: int, seed: int
+) -> onnx.ModelProto:
+    """Teach stage 2 the labelled attacks. Classes past the bundle's own get a new output each."""
+    random = np.random.default_rng(seed)
+    added = classes - len(bundle.manifest.classes)
+    kernel, bias = weights.dense[-1]
+    before_none = [len(bias) - 1] * added
+    widened = (
+        np.insert(kernel, before_none, 0, axis=1),
+        np.insert(bias, before_none, _NEW_CLASS_BIAS),
+    )
+    weights = replace(weights, dense=(*weights.dense[:-1], widened))
+
+    def unchanged(features: Matrix, share: float) -> Group:
+        return Group(features, np.pad(bundle.multiclass(features), ((0, 0), (0, added))), share)
+
+    named = material.labelled.take(material.labelled.labels > 0)
+    known = material.replay.take(material.replay.labels > 0)
+    answers = np.eye(classes, dtype=np.float32)[named.labels - 1]
+    groups = [
+        Group(named.features, answers, 2, named.labels),
+        unchanged(known.features, 4),
+        unchanged(_variants(known, random), 2),
+        # Flows crossed from two classes are of neither, which keeps `unknown` an answer.
+        unchanged(_crossed(known.features, known.features, 0.8, random), 1),
+        unchanged(_crossed(known.features, named.features, 0.5, random), 1),
+    ]
+    return Tuner(weights, "multiclass", _draws(len(named)), seed).fit(groups).graph("multiclass")
+
+
+def _draws(flows: int) -> int:
+    return min(_FEWEST_DRAWS + _DRAWS_PER_FLOW * flows, _MOST_DRAWS)
+
+
+def _variants(part: Part, random: np.random.Generator) -> Matrix:
+    """Cross flows within their own class, to cover the ground around them."""
+    classes = (part.features[part.labels == label] for label in np.unique(part.labels))
+    crossed = (_crossed(own, own, 0.5, random, len(own) / len(part)) for own in classes)
+    return np.vstack([part.features[:0], *crossed])
+
+
+def _crossed(
+    bases: Matrix, donors: Matrix, most: float, random: np.random.Generator, part: float = 1
+) -> Matrix:
+    """Draw flows from `bases`, and give each up to the share `most` of a donor's columns."""
+    if not (len(bases) and len(donors)):
+        return bases[:0]
+    count = math.ceil(_CROSSED_ROWS * part)
+    swapped = random.random((count, bases.shape[1])) < random.uniform(0, most, (count, 1))
+    return np.where(swapped, random.choice(donors, count), random.choice(bases, count))

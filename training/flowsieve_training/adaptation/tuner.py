@@ -1,0 +1,101 @@
+"""Goes on training a default network from the weights in its graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+
+from flowsieve.arrays import Indexes, Matrix
+from flowsieve_training.export.graphs import run_graph
+from flowsieve_training.models.keras_loop import start_seeded
+from flowsieve_training.models.step_layers import Weights, build_network
+from flowsieve_training.task import StageName
+
+_BATCH = 256
+_BATCHES_PER_CALL = 50
+_ROUNDS = 4
+_LEARNING_RATE = 2e-3
+# No row is drawn more than this many times as often as a well-learnt one of its group.
+_MOST_EMPHASIS = 100
+
+
+@dataclass(frozen=True)
+class Group:
+    """Scaled rows that make up `share` of every batch, however many they are."""
+
+    features: Matrix
+    targets: Matrix
+    """What the stage's graph should give for them."""
+    share: float
+    classes: Indexes | None = None
+    """If given, small classes are drawn more often than their size would have it."""
+
+
+class Tuner:
+    """Each `fit` starts again from the same weights, without Keras tracing the network again."""
+
+    def __init__(self, weights: Weights, stage: StageName, rows: int, seed: int) -> None:
+        """`rows` is about how many one fit should draw."""
+        start_seeded(seed)
+        self._stage = stage
+        self._random = np.random.default_rng(seed)
+        calls = max(round(rows / (_ROUNDS * _BATCHES_PER_CALL * _BATCH)), 1)
+        self._rows_per_round = calls * _BATCHES_PER_CALL * _BATCH
+        self._network = build_network(weights)
+        rate = keras.optimizers.schedules.CosineDecay(
+            0.0,
+            (_ROUNDS * calls - 0.5) * _BATCHES_PER_CALL,
+            warmup_target=_LEARNING_RATE,
+            warmup_steps=_BATCHES_PER_CALL // 2,
+        )
+        losses = keras.losses
+        loss = losses.BinaryCrossentropy if stage == "binary" else losses.CategoricalCrossentropy
+        optimizer = keras.optimizers.Adam(rate, beta_2=0.99)
+        optimizer.build(self._network.trainable_variables)
+        self._network.compile(
+            optimizer,
+            loss(from_logits=True),
+            steps_per_execution=_BATCHES_PER_CALL,
+            jit_compile=False,
+        )
+        variables = (*self._network.trainable_variables, *optimizer.variables)
+        self._start = [(variable, variable.numpy()) for variable in variables]
+
+    def fit(self, groups: Sequence[Group]) -> Weights:
+        """Train in rounds. Each draws most often the rows that the last one got wrong."""
+        for variable, value in self._start:
+            variable.assign(value)
+        groups = [group for group in groups if len(group.features)]
+        rows_per_share = self._rows_per_round / sum(group.share for group in groups)
+        for _ in range(_ROUNDS):
+            graph = Weights.from_network(self._network).graph(self._stage)
+            features, targets = [], []
+            for group in groups:
+                count = int(group.share * rows_per_share) + 1
+                drawn = self._draw(group, run_graph(graph, group.features), count)
+                features.append(group.features[drawn])
+                targets.append(group.targets[drawn])
+            order = self._random.permutation(sum(map(len, features)))[: self._rows_per_round]
+            self._network.fit(
+                np.concatenate(features)[order],
+                self._completed(np.concatenate(targets)[order]),
+                batch_size=_BATCH,
+                shuffle=False,
+                verbose=0,
+            )
+        return Weights.from_network(self._network)
+
+    def _draw(self, group: Group, answers: Matrix, count: int) -> Indexes:
+        error = np.abs(answers - group.targets).max(axis=1).astype(np.float64) + 1e-3
+        chances = np.minimum(1 + error / error.mean(), _MOST_EMPHASIS)
+        if group.classes is not None:
+            _, classes, sizes = np.unique(group.classes, return_inverse=True, return_counts=True)
+            chances /= np.sqrt(sizes[classes])
+        return self._random.choice(len(chances), count, p=chances / chances.sum())
+
+    def _completed(self, targets: Matrix) -> Matrix:
+        """Put back stage 2's share for "none of these", which its graph leaves off."""
+        if self._stage == "binary":
+            return targets
+        return np.hstack([targets, np.maximum(1 - targets.sum(axis=1, keepdims=True), 0)])
