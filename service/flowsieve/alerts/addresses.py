@@ -1,11 +1,13 @@
 """IP addresses as columns of integers. IPv4 is held in its IPv6-mapped form."""
 
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_network
+from itertools import repeat
 from socket import AF_INET, AF_INET6, inet_pton
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flowsieve.alerts.keys import Keys, mix
 from flowsieve.arrays import Indexes, Mask
@@ -13,6 +15,7 @@ from flowsieve.arrays import Indexes, Mask
 Network = IPv4Network | IPv6Network
 
 _MAPPED = bytes(10) + b"\xff\xff"
+_MAPPED_LOW = np.uint64(0xFFFF << 32)
 _ALL_BITS = 2**64 - 1
 # The documentation ranges are left out, since examples use them to stand for the Internet.
 _PRIVATE = [
@@ -32,10 +35,21 @@ class Addresses(NamedTuple):
     high: Keys
 
     @classmethod
-    def parse(cls, texts: list[str]) -> Self:
-        halves = np.frombuffer(b"".join(map(_packed, texts)), ">u8").astype(np.uint64)
-        high = halves[::2]
-        return cls(halves[1::2] ^ mix(high), high)
+    def parse(cls, texts: pa.StringArray) -> Self:
+        """Text that is no address gives none."""
+        halves = np.zeros((len(texts), 2), np.uint64)
+        slow = pc.match_substring(texts, ":").to_numpy(zero_copy_only=False)
+        # The usual case, all valid IPv4, needs no Python code for each address.
+        try:
+            packed = map(inet_pton, repeat(AF_INET), np.asarray(texts)[~slow].tolist())
+            halves[~slow, 1] = np.frombuffer(b"".join(packed), ">u4") + _MAPPED_LOW
+        except (OSError, ValueError):
+            slow = np.ones(len(texts), np.bool_)
+        if slow.any():
+            packed = map(_packed, np.asarray(texts.filter(slow)))
+            halves[slow] = np.frombuffer(b"".join(packed), ">u8").reshape(-1, 2)
+        high = halves[:, 0].copy()
+        return cls(halves[:, 1] ^ mix(high), high)
 
     @property
     def low(self) -> Keys:
@@ -73,9 +87,10 @@ class Addresses(NamedTuple):
 def read_addresses(column: pa.StringArray) -> tuple[Addresses, Indexes]:
     """Parse each distinct text once. Give the addresses, and each row's place among them."""
     encoded = column.dictionary_encode()
-    texts = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
-    places = encoded.indices.fill_null(len(texts)) if column.null_count else encoded.indices
-    return Addresses.parse([*texts, ""]), places.to_numpy().astype(np.intp)
+    known = Addresses.parse(encoded.dictionary)
+    places = encoded.indices.fill_null(len(known.key)) if column.null_count else encoded.indices
+    with_none = Addresses(*(np.append(half, np.uint64(0)) for half in known))
+    return with_none, places.to_numpy().astype(np.intp)
 
 
 def _packed(text: str) -> bytes:

@@ -25,7 +25,7 @@ from flowsieve.alerts.tally import Tally
 from flowsieve.alerts.traits import Trait
 from flowsieve.arrays import Indexes, Mask
 
-CAPACITY = 2**18
+CAPACITY = 200_000
 _REMEMBERED_FLOWS = 2**20
 _REMEMBERED_HOURS = 10_000
 _MOST_PARTS = 256
@@ -137,16 +137,17 @@ class Aggregator:
     def _take_in(self) -> None:
         if not self._arrived:
             return
-        rows = Rows.join([self._rows, *self._arrived])
+        earlier = len(self._rows)
+        rows = self._rows = Rows.join([self._rows, *self._arrived])
+        self._arrived, self._arrived_count = [], 0
         order = np.argsort(rows.fingerprint)
         # Of equal flows the first to arrive stays: it may carry a mark already.
         firsts = np.minimum.reduceat(order, starts(rows.fingerprint[order]).nonzero()[0])
         new = np.zeros(len(rows), np.bool_)
         new[firsts] = True
-        arrived = rows.fingerprint[len(self._rows) :]
-        new[len(self._rows) :] &= ~self._settled.any_between(arrived, arrived)
+        arrived = rows.fingerprint[earlier:]
+        new[earlier:] &= ~self._settled.any_between(arrived, arrived)
         self._rows = rows if new.all() else rows.take(new.nonzero()[0])
-        self._arrived, self._arrived_count = [], 0
         self.uncounted["resent"] += len(rows) - len(self._rows)
 
     def _evaluate(self) -> None:
@@ -181,7 +182,7 @@ class Aggregator:
         seeds[_latest_of_each_key(scene, claims, may_seed)[-self._capacity // 8 :]] = True
         for name, members in register.members.items():
             if len(gone := members[~seeds[members]]):
-                settle(register.incidents[name], Tally.of(rows.take(gone), claims[gone]))
+                settle(register.incidents[name], Tally.of(rows, claims, gone))
         register.forget_oldest()
         self._settled.add(rows.fingerprint[(claims != 0) & ~seeds])
 

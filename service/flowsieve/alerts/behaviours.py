@@ -5,15 +5,11 @@ A limit is a count and the seconds it must fall within. docs/incidents.md lists 
 
 import numpy as np
 
-from flowsieve.alerts.evidence import GRAVE_FAMILIES, HOUR
 from flowsieve.alerts.keys import Keys, distinct, mix
-from flowsieve.alerts.rows import FAMILIES
+from flowsieve.alerts.rows import DAY, FAMILIES, GRAVE_FAMILIES, HOUR, MINUTE
 from flowsieve.alerts.scene import FIRST_EPHEMERAL_PORT, Scene
 from flowsieve.alerts.traits import ICMP, ICMP6, ROUTINE_PORTS, WEB_PORTS, Trait, port_set
 from flowsieve.arrays import Mask
-
-MINUTE = 60
-DAY = 24 * HOUR
 
 _LOGIN_PORTS = port_set(21, 22, 23, 2222, 2323, 3389, 5900, 5901, 5985)
 _ECHO_TYPES = (-1, 0, 8, 128)  # with the values of exporters that give no type
@@ -68,7 +64,7 @@ def flood(scene: Scene, flows: Mask) -> Mask:
     strange = failed & ~scene.known
     called_dos = flows & scene.tcp & (rows.family == FAMILIES.index("dos"))
     return (
-        scene.burst(strange | (failed & scene.tcp), mix(host, scene.port), (500, MINUTE))
+        scene.burst(strange | (failed & scene.tcp), mix(host, scene.port), (200, 10), (500, MINUTE))
         | scene.burst(strange & rows.having(Trait.BULKY), host, (500, MINUTE))
         | scene.variety(strange, host, scene.pair, (200, MINUTE))
         | scene.burst(called_dos, scene.conversation, (500, MINUTE))

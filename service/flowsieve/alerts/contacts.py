@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.alerts.keys import Keys, RecentKeys, distinct, mix
+from flowsieve.alerts.traits import TCP, UDP
 from flowsieve.arrays import Floats, Mask
 
 _SLOT_SECONDS = 600
@@ -16,8 +17,14 @@ _CLIENT = ~(_SERVER | _SLOT)
 _CAPACITY = 2**20
 
 
+def service_of(protocol: NDArray[np.uint8], port: NDArray[np.int32]) -> NDArray[np.int32]:
+    """One number for a protocol and port. What exporters put in ICMP's ports is left out."""
+    has_ports = (protocol == TCP) | (protocol == UDP)
+    service: NDArray[np.int32] = (port + 1) * has_ports * 256 + protocol
+    return service
+
+
 def contact_codes(client: Keys, server: Keys, service: NDArray[np.int32], start: Floats) -> Keys:
-    """`service` stands for the protocol and the server's port."""
     return mix(client, service) & _CLIENT | mix(server) >> np.uint64(28) & _SERVER | _slot(start)
 
 

@@ -10,27 +10,26 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from flowsieve.alerts.addresses import read_addresses
-from flowsieve.alerts.contacts import contact_codes
+from flowsieve.alerts.contacts import contact_codes, service_of
 from flowsieve.alerts.keys import Keys, distinct, mix
-from flowsieve.alerts.rows import FAMILIES, NO_PORT, Rows
-from flowsieve.alerts.traits import TCP, UDP, Trait, shapes, with_traits
+from flowsieve.alerts.rows import FAMILIES, HOUR, NO_PORT, Rows
+from flowsieve.alerts.spotlight import worth_explaining
+from flowsieve.alerts.traits import UDP, Trait, shapes, with_traits
 from flowsieve.arrays import Floats, Indexes, Mask
 from flowsieve.detection.manifest import UNKNOWN
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.connections import Counters, Endpoints
 from flowsieve.flows.table import Table
 
-HOUR = 3600
-GRAVE_FAMILIES = ("exploit", "web-attack", "infiltration")
 _CONFIDENT = 0.8
 _NOTABLE = np.uint16(Trait.FAILED | Trait.SESSION | Trait.CHECK_IN)
 _LAST_WRITABLE_TIME = 253_402_214_400  # in the year 9999
 _LONGEST_ID = 128
-# Explaining costs as much as scoring hundreds of flows, and each batch has a fixed cost too.
-_EXPLAINED_FLOWS, _EXPLAINED_BATCHES = 16, 4
+_EXPLAINED_BATCHES = 4  # each costs about a millisecond
 
 
 @dataclass(slots=True)
@@ -65,13 +64,6 @@ def evidence_of(batches: Sequence[Verdicts]) -> Evidence:
         np.concatenate([np.empty(0, np.uint64), *(part.contacts for part in parts)]),
         sum((part.unaddressed for part in parts), Counter()),
     )
-
-
-def service_of(protocol: NDArray[np.uint8], port: NDArray[np.int32]) -> NDArray[np.int32]:
-    """One number for a protocol and port. What exporters put in ICMP's ports is left out."""
-    has_ports = (protocol == TCP) | (protocol == UDP)
-    service: NDArray[np.int32] = (port + 1) * has_ports * 256 + protocol
-    return service
 
 
 class _Batch:
@@ -143,17 +135,31 @@ class _Batch:
             server_port = np.where(one_way, source_port, port)
         contacts = contact_codes(client, server, service_of(protocol, server_port), start)
 
-        notable = traits & _NOTABLE != 0
-        notable[self._attacks] = True
+        attack_types = [*(each.name for each in self._manifest.classes), UNKNOWN]
+        families = [*(each.family for each in self._manifest.classes), UNKNOWN]
+        classes = np.concatenate([part.attack_classes for part in self._parts]) % len(families)
+        family = np.full(self._size, -1, np.int8)
+        family[self._attacks] = np.array([FAMILIES.index(name) for name in families])[classes]
+        confident = np.zeros(self._size, np.bool_)
+        confident[self._attacks] = (
+            np.concatenate([part.attack_confidence for part in self._parts]) >= _CONFIDENT
+        )
+        detailed = self._manifest.view != "portable"
+        # Where there are hosts to count by, six counters' verdict only supports the counting.
+        telling = family >= 0
+        if not detailed:
+            telling &= ~addressed | (family == FAMILIES.index("dos"))
+        notable = telling | (traits & _NOTABLE != 0)
         (kept,) = notable.nonzero()
-        family, confident, attack_type = self._verdicts(kept)
-        model = pa.array([f"{self._manifest.name} {self._manifest.version}"])
+        (attacks,) = (family[kept] >= 0).nonzero()
+        model = pa.repeat(f"{self._manifest.name} {self._manifest.version}", len(attacks))
+        attack_type = pa.array(attack_types).take(classes[notable[self._attacks]])
         marks = {
             Trait.ADDRESSED: addressed[kept],
             Trait.PUBLIC_SOURCE: sources.is_public()[source_at[kept]],
             Trait.PUBLIC_DESTINATION: public[kept],
-            Trait.DETAILED: np.full(len(kept), self._manifest.view != "portable"),
-            Trait.CONFIDENT_TYPE: confident,
+            Trait.DETAILED: np.full(len(kept), detailed),
+            Trait.CONFIDENT_TYPE: confident[kept],
         }
         rows = Rows(
             *sources.take(source_at[kept]),
@@ -167,33 +173,19 @@ class _Batch:
             fingerprint=np.empty(0, np.uint64),
             traits=traits[kept] | with_traits(marks),
             score=self._score[kept],
-            family=family,
+            family=family[kept],
             seed=np.zeros(len(kept), np.uint8),
             id=self._ids(kept),
-            attack_type=attack_type,
-            model=model.take(pa.array(np.zeros(len(kept), np.int8), mask=family < 0)),
+            attack_type=_scatter(attack_type, attacks, len(kept)),
+            model=_scatter(model, attacks, len(kept)),
             explanation=pa.nulls(len(kept), pa.string()),
         )
         rows.fingerprint = self._fingerprints(rows, kept, (timed & addressed)[kept])
-        if len(self._attacks):
+        if len(attacks):
             rows.explanation = self._explanations(rows, kept)
         hours, counts = np.unique(start[scored & ~addressed] // HOUR, return_counts=True)
         unaddressed = Counter(dict(zip(map(int, hours), counts.tolist(), strict=True)))
         return Evidence(rows, kept, distinct(contacts[carried & countable]), unaddressed)
-
-    def _verdicts(self, kept: Indexes) -> tuple[NDArray[np.int8], Mask, pa.StringArray]:
-        known = self._manifest.classes
-        names = pa.array([*(each.name for each in known), UNKNOWN])
-        families = np.array([*(FAMILIES.index(each.family) for each in known), len(FAMILIES) - 1])
-        attacks = kept.searchsorted(self._attacks)
-        classes = np.zeros(len(kept), np.intp)
-        classes[attacks] = np.concatenate([p.attack_classes for p in self._parts]) % len(names)
-        family = np.full(len(kept), -1, np.int8)
-        family[attacks] = families[classes[attacks]]
-        confident = np.zeros(len(kept), np.bool_)
-        confidence = np.concatenate([part.attack_confidence for part in self._parts])
-        confident[attacks] = confidence >= _CONFIDENT
-        return family, confident, names.take(pa.array(classes, mask=family < 0))
 
     def _fingerprints(self, rows: Rows, kept: Indexes, identified: Mask) -> Keys:
         counted = (getattr(self._counters, name)[kept] for name in Counters.__slots__)
@@ -212,7 +204,7 @@ class _Batch:
             return pa.nulls(len(kept), pa.string())
         filled = [ids or [None] * len(part) for ids, part in zip(given, self._parts, strict=True)]
         every: Sequence[Any] = filled[0] if len(filled) == 1 else list(chain.from_iterable(filled))
-        chosen = [every[row] for row in kept.tolist()]
+        chosen = list(map(every.__getitem__, kept.tolist()))
         try:
             ids = pa.array(chosen, pa.string())
             if np.diff(np.frombuffer(ids.buffers()[1], np.int32)).max(initial=0) <= _LONGEST_ID:
@@ -222,35 +214,27 @@ class _Batch:
         return pa.array([None if each is None else _id_text(each) for each in chosen], pa.string())
 
     def _explanations(self, rows: Rows, kept: Indexes) -> pa.StringArray:
-        chosen = _worth_explaining(rows)
+        chosen = worth_explaining(rows, self._size)
         owners = self.owner(kept[chosen])
-        places = np.full(len(rows), -1)
-        texts: list[bytes] = []
+        texts: dict[int, bytes] = {}
         for owner in list(dict.fromkeys(owners.tolist()))[:_EXPLAINED_BATCHES]:
-            verdicts, own = self._parts[owner], chosen[owners == owner]
-            reasons = verdicts.explain(kept[own] - self.offsets[owner])
-            places[own] = len(texts) + np.arange(len(own))
-            texts.extend(map(msgspec.json.encode, reasons))
-        return pa.array(texts, pa.string()).take(pa.array(places, mask=places < 0))
+            own = chosen[owners == owner]
+            reasons = self._parts[owner].explain(kept[own] - self.offsets[owner])
+            texts.update(zip(own.tolist(), map(msgspec.json.encode, reasons), strict=True))
+        places = np.array(sorted(texts), np.intp)
+        return _scatter(pa.array([texts[row] for row in places], pa.string()), places, len(rows))
 
 
-def _worth_explaining(rows: Rows) -> Indexes:
-    """Pick an attack of each busy source and destination, those of the grave families first."""
-    (attacks,) = (rows.family >= 0).nonzero()
-    family = rows.family[attacks]
-    grave = np.isin(family, [FAMILIES.index(name) for name in GRAVE_FAMILIES])
-    grave &= rows.having(Trait.CONFIDENT_TYPE)[attacks]
-    worth = np.zeros(len(attacks))
-    for hosts in (rows.source, rows.destination):
-        # Now and then two hosts share a bucket, and one of them waits for a later batch.
-        buckets = (mix(hosts[attacks], family, grave) >> np.uint64(50)).astype(np.intp)
-        first = np.empty(2**14, np.intp)
-        first[buckets[::-1]] = np.arange(len(attacks))[::-1]
-        counts = np.bincount(buckets)
-        (used,) = counts.nonzero()
-        worth[first[used]] += counts[used] + grave[first[used]] * 2 * len(attacks)
-    (candidates,) = worth.nonzero()
-    return attacks[candidates[np.argsort(-worth[candidates], kind="stable")[:_EXPLAINED_FLOWS]]]
+def _scatter(texts: pa.StringArray, places: Indexes, size: int) -> pa.StringArray:
+    """Put texts at these rising places of a null column. Arrow's `take` is ten times slower."""
+    ends = np.zeros(size + 1, np.int32)
+    ends[places + 1] = pc.binary_length(texts).to_numpy()
+    valid = np.zeros(size, np.bool_)
+    valid[places] = True
+    offsets, bits = np.cumsum(ends, dtype=np.int32), np.packbits(valid, bitorder="little")
+    return pa.StringArray.from_buffers(
+        size, pa.py_buffer(offsets), texts.buffers()[2], pa.py_buffer(bits)
+    )
 
 
 def _ports(values: Floats) -> NDArray[np.int32]:

@@ -3,10 +3,11 @@
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+from communityid import CommunityID, FlowTuple
+from communityid.error import FlowTupleError
 
-from flowsieve.alerts.behaviours import DAY, MINUTE
-from flowsieve.alerts.evidence import HOUR
-from flowsieve.alerts.tally import EXACT_UP_TO, Spread, Tally, iso_time
+from flowsieve.alerts.rows import DAY, HOUR, MINUTE
+from flowsieve.alerts.tally import EXACT_UP_TO, PROTOCOL_NAMES, Spread, Tally, iso_time
 from flowsieve.detection.manifest import Family
 
 Status = Literal["open", "closed", "withdrawn"]
@@ -122,8 +123,21 @@ class Incident(msgspec.Struct):
                 "models": tally.models,
                 "highest_score": tally.score,
             },
-            "samples": tally.samples,
+            "samples": [{**each, "community_id": _community_id(each)} for each in tally.samples],
         }
+
+
+def _community_id(sample: Record) -> str | None:
+    protocol, source, destination = sample["protocol"], sample["source"], sample["destination"]
+    if not (protocol and source and destination) or (":" in source) != (":" in destination):
+        return None
+    numbers = {name: number for number, name in PROTOCOL_NAMES.items()}
+    ports = (sample["source_port"], sample["destination_port"]) if protocol in numbers else ()
+    try:
+        flow = FlowTuple(numbers.get(protocol) or int(protocol), source, destination, *ports)
+    except FlowTupleError:
+        return None
+    return str(CommunityID().calc(flow))
 
 
 def _reason(family: Family, tally: Tally) -> str:

@@ -86,7 +86,9 @@ class RecentKeys:
 
     def _absorb(self) -> None:
         if self._added:
-            self._newer = distinct(np.concatenate([self._newer, *self._added]))
+            merged = self._newer = np.concatenate([self._newer, *self._added])
             self._added, self._added_count = [], 0
+            merged.sort()
+            self._newer = merged[starts(merged)]
             if len(self._newer) >= self._capacity:
                 self._older, self._newer = self._newer, np.empty(0, np.uint64)

@@ -6,14 +6,17 @@ import numpy as np
 
 from flowsieve.alerts.contacts import Contacts
 from flowsieve.alerts.evidence import evidence_of
-from flowsieve.alerts.rules import claim
+from flowsieve.alerts.rules import COUNTING_RULES, claim
 from flowsieve.alerts.scene import Scene
 from flowsieve.arrays import Mask
 from flowsieve.detection.verdicts import Verdicts
 
 
 def flows_in_incidents(batches: Sequence[Verdicts]) -> list[Mask]:
-    """Give a mask for each batch. Nothing is let go here, so memory grows with the log."""
+    """Give a mask for each batch. Nothing is let go here, so memory grows with the log.
+
+    Incidents that rest on verdicts alone are left out: those may be the model's mistakes.
+    """
     if not batches:
         return []
     evidence = evidence_of(batches)
@@ -22,5 +25,5 @@ def flows_in_incidents(batches: Sequence[Verdicts]) -> list[Mask]:
     scene = Scene(evidence.rows, contacts, evidence.unaddressed)
     ends = np.cumsum([len(verdicts) for verdicts in batches])
     members = np.zeros(ends[-1], np.bool_)
-    members[evidence.positions] = claim(scene, ~scene.nothing()) != 0
+    members[evidence.positions] = claim(scene, ~scene.nothing(), COUNTING_RULES) != 0
     return np.split(members, ends[:-1])

@@ -68,7 +68,7 @@ class Register:
                 subject = _OVERFLOW
                 near = about[family, subject][:1]
             if not near:
-                tally = Tally.of(scene.rows.take(run), claims[run])
+                tally = Tally.of(scene.rows, claims, run)
                 incident = Incident(
                     _identify(family, subject, span[0]), family, subject, tally, now
                 )
@@ -110,7 +110,7 @@ def _recount(
 ) -> None:
     checksum = _checksum(scene, claims, members)
     if checksum != incident.checksum:
-        tally = _sum(incident.settled, Tally.of(scene.rows.take(members), claims[members]))
+        tally = _sum(incident.settled, Tally.of(scene.rows, claims, members))
         if tally.flows > incident.tally.flows or incident.status == "withdrawn":
             incident.status, incident.active_at = "open", now
         incident.tally, incident.checksum = tally, checksum

@@ -14,7 +14,10 @@ from flowsieve.arrays import Floats, Indexes, Mask, Matrix
 from flowsieve.detection.manifest import Family
 
 FAMILIES: tuple[Family, ...] = get_args(Family)
+GRAVE_FAMILIES = ("exploit", "web-attack", "infiltration")
+"""One confident flow of these is an incident."""
 NO_PORT = -1
+MINUTE, HOUR, DAY = 60, 3600, 86_400
 
 
 @dataclass(slots=True)

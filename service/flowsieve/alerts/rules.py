@@ -1,6 +1,6 @@
 """The table of rules, and which rule each flow falls to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.alerts import behaviours
-from flowsieve.alerts.behaviours import DAY, MINUTE
-from flowsieve.alerts.evidence import HOUR
 from flowsieve.alerts.keys import Keys, mix
-from flowsieve.alerts.rows import FAMILIES
+from flowsieve.alerts.rows import DAY, FAMILIES, HOUR, MINUTE
 from flowsieve.alerts.scene import Scene
 from flowsieve.alerts.traits import ICMP, ICMP6, ROUTINE_PORTS, Trait
 from flowsieve.arrays import Mask
@@ -157,10 +155,11 @@ RULES: tuple[Rule, ...] = (
     ),
     Rule(8, "beacon", "botnet", _outbound, behaviours.beacon, _conversation, DAY, _source),
 )
+COUNTING_RULES = tuple(rule for rule in RULES if rule.name != "verdicts")
 RULE_BY_CODE = {rule.code: rule for rule in RULES}
 
 
-def claim(scene: Scene, free: Mask) -> Claims:
+def claim(scene: Scene, free: Mask, rules: Sequence[Rule] = RULES) -> Claims:
     """Give each free flow the code of the rule that it falls to, or 0."""
     # Whether a host is under background probing changes what counts as a scan of it.
     scene.background = _BACKGROUND.find(scene, free)
@@ -168,7 +167,7 @@ def claim(scene: Scene, free: Mask) -> Claims:
         scene.background = _BACKGROUND.find(scene, free & ~flooding)
     claims = np.zeros(len(free), np.uint8)
     free = free.copy()
-    for rule in RULES:
+    for rule in rules:
         found = rule.find(scene, free)
         claims[found] = rule.code
         free &= ~found

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flowsieve.alerts.contacts import Contacts, contact_codes
-from flowsieve.alerts.evidence import service_of
+from flowsieve.alerts.contacts import Contacts, contact_codes, service_of
 from flowsieve.alerts.keys import Keys, mix, starts
 from flowsieve.alerts.rows import Rows
 from flowsieve.alerts.traits import TCP, Trait

@@ -19,9 +19,11 @@ from flowsieve.alerts.snapshot import SnapshotError
 log = logging.getLogger(__name__)
 
 _MOST_WAITING_ROWS = 500_000
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 5
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 # An evaluation covers every retained flow, so a costly one is repeated less often.
 _PAUSE_PER_CPU_SECOND = 25
+_HASTE_WHEN_ASKED = 5
+_ANSWER_SECONDS = 2
 _SNAPSHOT_SECONDS = 60
 
 
@@ -37,8 +39,10 @@ class Alerting:
         self._changed = threading.Condition()
         self._waiting: list[Evidence] = []
         self._waiting_rows = 0
-        self._closing = False
+        self._submitted = self._published_up_to = 0
+        self._closing = self._asked = False
         self._unsaved = False
+        self._announced_at = self._pause = 0.0
         self._published: list[Record] = []
         self._thread = threading.Thread(target=self._run, name="incidents", daemon=True)
         if self._folder:
@@ -55,57 +59,74 @@ class Alerting:
             if self._waiting_rows < _MOST_WAITING_ROWS:
                 self._waiting.append(evidence)
                 self._waiting_rows += len(evidence) + 1
-                self._changed.notify()
+                self._submitted += 1
+                self._changed.notify_all()
                 return
         metrics.UNCOUNTED.labels("overload").inc(len(evidence.rows))
         log.error("incidents are falling behind", extra={"dropped_flows": len(evidence.rows)})
 
     def incidents(self) -> list[Record]:
-        return self._published
+        """The incidents, with all that was submitted counted, unless that takes too long."""
+        with self._changed:
+            wanted = self._submitted
+            if self._published_up_to < wanted:
+                self._asked = True
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._published_up_to >= wanted, _ANSWER_SECONDS)
+            return self._published
 
     def close(self, timeout: float) -> None:
         """Count what is waiting, announce it, save the state, and deliver while time lasts."""
         deadline = time.monotonic() + timeout
         with self._changed:
             self._closing = True
-            self._changed.notify()
+            self._changed.notify_all()
         self._thread.join(timeout)
         self._delivery.close(max(deadline - time.monotonic(), 0))
         if self._folder:
             self._folder.release()
 
     def _run(self) -> None:
-        due, saved_at, closing = 0.0, time.monotonic(), False
+        saved_at, closing = time.monotonic(), False
         while not closing:
             with self._changed:
                 if not self._waiting and not self._closing:
-                    self._changed.wait(max(due - time.monotonic(), 0))
+                    self._changed.wait(max(self._seconds_until_due(), 0))
                 arrived, self._waiting, self._waiting_rows = self._waiting, [], 0
-                closing = self._closing
+                closing, submitted = self._closing, self._submitted
             self._unsaved |= bool(arrived)
             try:
                 while arrived:
                     self._aggregator.add(arrived.pop(0))
-                if closing or time.monotonic() >= due:
-                    began = time.thread_time()
-                    self._announce(final=closing)
-                    pause = (time.thread_time() - began) * _PAUSE_PER_CPU_SECOND
-                    due = time.monotonic() + min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+                if closing or self._seconds_until_due() <= 0:
+                    self._announce(submitted, final=closing)
                 if self._unsaved and (closing or time.monotonic() - saved_at > _SNAPSHOT_SECONDS):
                     saved_at = time.monotonic()
                     self._save()
             except Exception:
                 log.exception("could not update the incidents")
                 metrics.UNCOUNTED.labels("failure").inc(1 + sum(len(each.rows) for each in arrived))
-                due = time.monotonic() + _LONGEST_PAUSE
+                self._announced_at, self._pause = time.monotonic(), _LONGEST_PAUSE
 
-    def _announce(self, *, final: bool) -> None:
+    def _seconds_until_due(self) -> float:
+        pause = self._pause / _HASTE_WHEN_ASKED if self._asked else self._pause
+        return self._announced_at + pause - time.monotonic()
+
+    def _announce(self, submitted: int, *, final: bool) -> None:
+        began = time.thread_time()
         notices = self._aggregator.flush() if final else self._aggregator.notices()
-        self._published = self._aggregator.incidents()
         self._delivery.send(notices)
         self._unsaved |= bool(notices)
         metrics.record(notices)
         metrics.show([self._aggregator])
+        incidents = self._aggregator.incidents()
+        pause = (time.thread_time() - began) * _PAUSE_PER_CPU_SECOND
+        self._pause = min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        self._announced_at = time.monotonic()
+        with self._changed:
+            self._published, self._published_up_to = incidents, submitted
+            self._asked &= submitted < self._submitted
+            self._changed.notify_all()
 
     def _restore(self, path: Path) -> None:
         try:

@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
+from functools import reduce
+from operator import add
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from communityid import CommunityID, FlowTuple
-from communityid.error import FlowTupleError
 from numpy.typing import NDArray
 
 from flowsieve.alerts.keys import distinct, mix, starts
@@ -22,9 +21,10 @@ from flowsieve.arrays import Indexes
 EXACT_UP_TO = 1024
 _COMMONEST = 5
 _SAMPLES = 5
+_PIECE = 2**15
 # A few strays that a flood or scan sweeps up do not turn its one source into "many".
 _DOMINANT_SHARE = 0.9
-_PROTOCOL_NAMES = {ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMP6: "ipv6-icmp"}
+PROTOCOL_NAMES = {ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMP6: "ipv6-icmp", 132: "sctp"}
 
 
 def iso_time(seconds: float) -> str:
@@ -90,7 +90,13 @@ class Tally(msgspec.Struct, frozen=True):
     samples: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, rows: Rows, claims: Claims) -> Self:
+    def of(cls, rows: Rows, claims: Claims, members: Indexes) -> "Tally":
+        """Sum up the members, which are in time order. Pieces keep the copies small."""
+        pieces = np.split(members, range(_PIECE, len(members), _PIECE))
+        return reduce(add, (cls._of_all(rows.take(piece), claims[piece]) for piece in pieces))
+
+    @classmethod
+    def _of_all(cls, rows: Rows, claims: Claims) -> Self:
         sources, destinations = rows.sources, rows.destinations
         sources = sources.take(sources.key != 0)
         destinations = destinations.take(destinations.key != 0)
@@ -158,7 +164,7 @@ def _merged(*counts: dict[str, int]) -> dict[str, int]:
 
 
 def _protocol(number: int) -> str:
-    return _PROTOCOL_NAMES.get(number, str(number))
+    return PROTOCOL_NAMES.get(number, str(number))
 
 
 def _samples(rows: Rows) -> list[dict[str, Any]]:
@@ -178,7 +184,6 @@ def _sample(rows: Rows, at: int, source: str | None, destination: str | None) ->
     explanation = rows.explanation[at].as_py()
     return {
         "id": rows.id[at].as_py(),
-        "community_id": _community_id(protocol, source, destination, ports),
         "start": iso_time(rows.start[at]),
         "source": source,
         "source_port": ports[0],
@@ -190,14 +195,3 @@ def _sample(rows: Rows, at: int, source: str | None, destination: str | None) ->
         "attack_type": rows.attack_type[at].as_py(),
         "explanation": explanation and msgspec.json.decode(explanation),
     }
-
-
-def _community_id(
-    protocol: int, source: str | None, destination: str | None, ports: list[int | None]
-) -> str | None:
-    if protocol and source and destination and (":" in source) == (":" in destination):
-        has_ports = protocol in (*_PROTOCOL_NAMES, 132)  # 132 is SCTP
-        with suppress(FlowTupleError):
-            flow = FlowTuple(protocol, source, destination, *(ports if has_ports else ()))
-            return str(CommunityID().calc(flow))
-    return None

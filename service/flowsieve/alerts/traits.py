@@ -55,7 +55,7 @@ _HEADER_BYTES, _RESET_BYTES, _IPV6_EXTRA_BYTES = 64, 46, 20
 _HANDSHAKE_PACKETS, _RETRIED_PACKETS = 4, 12
 _PROBE_BYTES = 300
 _SMALL_BYTES, _SMALL_WEB_BYTES = 16_384, 4096
-_SESSION_SECONDS = 180
+_SESSION_SECONDS, _POLL_SECONDS = 180, 30
 _TORRENT_PACKETS, _TORRENT_RATE = 100_000, 5000
 
 
@@ -88,7 +88,9 @@ def shapes(
         ~failed & ~silent & ~routine & (bytes_out <= _SMALL_BYTES) & ~(bytes_back > _SMALL_BYTES)
     )
     small &= ~one_way | (source_port > port)
-    tiny = (bytes_out + bytes_back <= _SMALL_WEB_BYTES) & tcp
+    # Fewer packets than it takes to open, use and close a connection are a piece of a longer one.
+    small &= udp | (tcp & (out >= _HANDSHAKE_PACKETS) & ~(back < _HANDSHAKE_PACKETS - 1))
+    tiny = tcp & (bytes_out + bytes_back <= _SMALL_WEB_BYTES) & ~(counters.duration > _POLL_SECONDS)
     torrent = lost & silent & (out >= _TORRENT_PACKETS)
     if torrent.any():
         torrent &= (out >= counters.duration * _TORRENT_RATE) & ~_TUNNEL_PORTS[port]
@@ -100,7 +102,7 @@ def shapes(
             Trait.BULKY: lost & (bytes_out > out * _PROBE_BYTES),
             Trait.TORRENT: torrent,
             Trait.SESSION: small & tcp & ~web & ~(counters.duration > _SESSION_SECONDS),
-            Trait.CHECK_IN: small & public_destination & (tcp | udp) & (~web | tiny),
+            Trait.CHECK_IN: small & public_destination & (~web | tiny),
             Trait.ONE_WAY: one_way,
         }
     )
