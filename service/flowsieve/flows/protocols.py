@@ -5,8 +5,8 @@ import math
 import pyarrow as pa
 
 from flowsieve.arrays import Floats
+from flowsieve.flows.distinct import map_distinct
 from flowsieve.flows.feed import name_key
-from flowsieve.flows.times import map_distinct
 
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
 

@@ -2,84 +2,109 @@
 
 import math
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flowsieve.arrays import Floats
 from flowsieve.flows.cells import as_floats
+from flowsieve.flows.distinct import map_distinct
+from flowsieve.flows.table import Table
 
 # Each step is a thousand times finer a unit: 1e11 is the year 5138 in seconds, and 1973 in ms.
 _UNIT_STEPS = np.array([1e11, 1e14, 1e17])
 _UNITS_A_SECOND = np.array([1, 1e3, 1e6, 1e9])
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(Z|[+-]\d\d:?\d\d)?")
-_NUMERIC_DATE = re.compile(
-    r"(\d{1,4})([/.-])(\d\d?)\2(\d{1,4}),?[ T]+(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?\s*([AP]M)?",
-    re.IGNORECASE,
+_WRITTEN_DATE = re.compile(
+    r"(\w{1,9})([/. -])(\w{1,9}),?\2(\d{1,4}),?[ T]+"
+    r"(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?\s*([AP]M)?"
 )
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+# Spreadsheets count days from 1900. These are their numbers for 1970 and for 2100.
+_EPOCH_DAY, _LAST_DAY = 25_569, 73_051
+_SECONDS_A_DAY = 86_400
 
 
-def read_times(column: pa.StringArray, *, day_first: bool = False) -> Floats:
-    """NaN where there is no time. A time with no zone is taken as UTC.
+@dataclass(frozen=True, slots=True)
+class Clock:
+    """What is known of how an exporter writes times. A time with no zone is taken as UTC."""
 
-    `07/05/2017` is read only if the exporter is known to write the `day_first`.
-    """
-    if column.null_count == len(column):
-        return np.full(len(column), np.nan)
-    first = (column.drop_null() if column.null_count else column)[0].as_py()
-    # A column usually has one spelling, and Arrow reads the two common ones.
-    with suppress(pa.ArrowInvalid):
-        if iso := _ISO.fullmatch(first):
-            nanoseconds = column.cast(pa.timestamp("ns", "UTC" if iso[1] else None))
-            seconds: Floats = nanoseconds.view(pa.int64()).fill_null(0).to_numpy() // 1000 / 1e6
-            if column.null_count:
-                seconds[column.is_null().to_numpy(zero_copy_only=False)] = np.nan
-            return seconds
-        if ":" not in first:
-            return epoch_seconds(as_floats(column))
-    return map_distinct(column, partial(_read_time, day_first=day_first))
+    writes_dates: bool = False
+    """Then a small number is a spreadsheet's day, and not the seconds since a capture began."""
+    day_first: bool = False
+    """Otherwise `07/05/2017` is not read."""
+
+    def read(self, column: pa.StringArray) -> Floats:
+        """Give NaN where there is no time."""
+        if column.null_count == len(column):
+            return np.full(len(column), np.nan)
+        first = (column.drop_null() if column.null_count else column)[0].as_py()
+        # A column usually has one spelling, and Arrow reads the two common ones.
+        try:
+            if iso := _ISO.fullmatch(first):
+                ticks = column.cast(pa.timestamp("ns", "UTC" if iso[1] else None)).view(pa.int64())
+                seconds: Floats = pc.divide(ticks, 1000).to_numpy(zero_copy_only=False) / 1e6
+                return seconds
+            if ":" not in first:
+                return self._from_numbers(as_floats(column))
+        except pa.ArrowInvalid:
+            pass
+        return map_distinct(column, self._read_one)
+
+    def start(self, table: Table) -> Floats:
+        return self.read(table.text("start"))
+
+    def duration(self, table: Table) -> Floats:
+        return self.read(table.text("end")) - self.start(table)
+
+    def or_duration(self, seconds: Floats, table: Table) -> Floats:
+        """Fill in, from a start and an end, the durations that are not stated."""
+        unstated = np.isnan(seconds)
+        return np.where(unstated, self.duration(table), seconds) if unstated.any() else seconds
+
+    def _from_numbers(self, values: Floats) -> Floats:
+        """Tell seconds, milliseconds, microseconds and nanoseconds apart by their size."""
+        seconds = values / _UNITS_A_SECOND[_UNIT_STEPS.searchsorted(values)]
+        if self.writes_dates:
+            days = np.round((np.minimum(values, _LAST_DAY) - _EPOCH_DAY) * _SECONDS_A_DAY, 3)
+            seconds = np.where(values < _LAST_DAY, days, seconds)
+        return np.where((seconds >= 0) & (seconds <= _UNIT_STEPS[0]), seconds, np.nan)
+
+    def _read_one(self, text: str) -> float:
+        try:
+            text = text.upper().removesuffix("UTC").rstrip()
+            if ":" not in text:
+                return float(self._from_numbers(np.array([float(text)]))[0])
+            match = _WRITTEN_DATE.fullmatch(text)
+            moment = self._from_parts(match) if match else datetime.fromisoformat(text)
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        except (ValueError, OverflowError):
+            return math.nan
+
+    def _from_parts(self, match: re.Match[str]) -> datetime:
+        first, separator, second, third, hour, minute, whole, fraction, half = match.groups()
+        if first.isdigit() and len(first) == 4:
+            year, month, day = first, second, third
+        elif first.isalpha() or (second.isdigit() and int(second) > 12):
+            year, month, day = third, first, second
+        else:
+            year, month, day = third, second, first
+            is_open = month.isdigit() and 12 >= int(day) != int(month)
+            if is_open and not self.day_first and separator != ".":
+                raise ValueError("either number could be the month")
+        return datetime(
+            int(year) + 2000 * (len(year) <= 2),
+            _MONTHS.index(month[:3]) + 1 if month.isalpha() else int(month),
+            int(day),
+            int(hour) % 12 + 12 * (half == "PM") if half else int(hour),
+            int(minute),
+            int(whole or 0),
+            int((fraction or ".")[1:7].ljust(6, "0")),
+        )
 
 
-def epoch_seconds(values: Floats) -> Floats:
-    """Tell seconds, milliseconds, microseconds and nanoseconds apart by their size."""
-    seconds = values / _UNITS_A_SECOND[_UNIT_STEPS.searchsorted(values)]
-    return np.where((seconds >= 0) & (seconds <= _UNIT_STEPS[0]), seconds, np.nan)
-
-
-def map_distinct(column: pa.StringArray, read: Callable[[str], float]) -> Floats:
-    """Call `read` once for each different text. A null gives NaN."""
-    encoded = column.dictionary_encode(null_encoding="encode")
-    values = [math.nan if text is None else read(text) for text in encoded.dictionary.to_pylist()]
-    mapped: Floats = np.array(values, np.float64)[encoded.indices.to_numpy()]
-    return mapped
-
-
-def _read_time(text: str, *, day_first: bool) -> float:
-    with suppress(ValueError):
-        return float(epoch_seconds(np.array([float(text)]))[0])
-    try:
-        text = text.upper().removesuffix("UTC").rstrip()
-        match = _NUMERIC_DATE.fullmatch(text)
-        moment = _from_parts(match, day_first) if match else datetime.fromisoformat(text)
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    except (ValueError, OverflowError):
-        return math.nan
-
-
-def _from_parts(match: re.Match[str], day_first: bool) -> datetime:
-    first, separator, second, third, hour, minute, whole, fraction, half = match.groups()
-    if len(first) == 4:
-        year, month, day = int(first), int(second), int(third)
-    else:
-        year, month, day = int(third) + 2000 * (len(third) <= 2), int(second), int(first)
-        if month > 12:
-            month, day = day, month
-        elif day <= 12 and day != month and not day_first and separator != ".":
-            raise ValueError("either number could be the month")
-    hours = int(hour) % 12 + 12 * (half == "PM") if half else int(hour)
-    microseconds = int((fraction or ".")[1:7].ljust(6, "0"))
-    return datetime(year, month, day, hours, int(minute), int(whole or 0), microseconds)
+EPOCH = Clock()
+CALENDAR = Clock(writes_dates=True)

@@ -1,11 +1,11 @@
 """CSV with any separator, and Zeek's logs."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from flowsieve.errors import InputTooLargeError
@@ -19,12 +19,15 @@ from flowsieve.flows.containers.dialect import (
     sniff,
     split_line,
 )
+from flowsieve.flows.containers.notation import may_be_number, plain_numbers
 from flowsieve.flows.feeds import recognise
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.limits import BATCH_RECORDS, MAX_RECORD_BYTES
 from flowsieve.flows.plan import Plan, Planner
 from flowsieve.flows.table import Table
 
+_TRAILING_SPACES = re.compile(rb"(?<! ) +(?=\r?\n)")
+_TOTAL_ROW = re.compile(rb'"?(grand )?totals?:?"?[,;|\t]', re.IGNORECASE)
 _MAX_LINES_IN_A_CELL = 20
 _MAX_LINES_IN_A_BLOCK = 4 * BATCH_RECORDS
 
@@ -87,13 +90,23 @@ def _read_block(block: bytes, dialect: Dialect, plan: Plan) -> Table:
         block = _close_quotes(block, dialect)
     if plan.feed.trailer:
         block = plan.feed.trailer.sub(b"", block)
+    if dialect.delimiter == " " and (b" \n" in block or b" \r" in block):
+        block = _TRAILING_SPACES.sub(b"", block)
+    last_line = block.rfind(b"\n", 0, -1) + 1
+    if _TOTAL_ROW.match(block, last_line):
+        block = block[:last_line]
     cells, misshapen = _parse(block, dialect, plan)
 
-    def column_at(index: int) -> pa.StringArray:
-        column = cells.column(str(index))
-        return _with_decimal_points(column) if dialect.decimal_comma else column
+    def as_written(index: int) -> pa.StringArray:
+        return cells.column(str(index))
 
-    table = table_from_columns(plan, cells.num_rows, column_at)
+    def respelt(index: int) -> pa.StringArray:
+        return plain_numbers(as_written(index), dialect.decimal_mark)
+
+    has_commas = dialect.decimal_mark == ","
+    table = table_from_columns(plan, cells.num_rows, respelt if has_commas else as_written)
+    if not has_commas and any(may_be_number(cell.shown) for cell in table.bad_cells):
+        table = table_from_columns(plan, cells.num_rows, respelt)
     table.broken_rows = misshapen
     return table
 
@@ -172,16 +185,6 @@ def _is_one_record(line: str, dialect: Dialect) -> bool:
         return False
     swallowed_a_row = any(cell.count(dialect.delimiter) >= len(cells) - 1 for cell in cells)
     return len(cells) == len(dialect.header) and not swallowed_a_row
-
-
-def _with_decimal_points(column: pa.StringArray) -> pa.StringArray:
-    is_number = pc.match_substring_regex(
-        column, r"^ *-?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?([eE]\S+)? *$"
-    )
-    respelt = pc.replace_substring(pc.replace_substring(column, ".", ""), ",", ".")
-    # An IPv4 address can look like a number with grouped thousands.
-    is_address = pc.match_substring_regex(column, r"^\d+\.\d+\.\d+\.\d+$")
-    return pc.if_else(pc.and_not(is_number, is_address), respelt, column)
 
 
 def _next_header(block: bytes, dialect: Dialect, plan: Plan) -> int | None:

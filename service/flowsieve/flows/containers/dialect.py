@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from flowsieve.errors import UnreadableInputError
+from flowsieve.flows.containers.notation import DecimalMark, decimal_mark
 from flowsieve.flows.feeds import FEEDS, recognise
 
 _SAMPLE_BYTES = 1 << 17
@@ -14,15 +15,13 @@ ZEEK_FIELDS = "#fields"
 # IoT-23 joins its label columns on with three spaces.
 SPACED_TAB = "   "
 _PREAMBLE = re.compile(rb"(?:\s*#(?:\w*separator|\w+_field|path|open|close)\b.*\n)*+\s*")
-# `1,234` could be either notation, so it is no evidence.
-_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d{4,},\d+|[\d.]+,(\d{1,2}|\d{4,}))([eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
 class Dialect:
     header: tuple[str, ...]
     delimiter: str
-    decimal_comma: bool = False
+    decimal_mark: DecimalMark = None
     spaced_tabs: bool = False
     quoted: bool = True
 
@@ -35,7 +34,7 @@ def sniff(text: bytes, names: tuple[str, ...] | None = None) -> tuple[Dialect, i
     """Give the dialect and where the records start. `names` stands in for a header row."""
     lines, offset = [], 0
     for raw in text[:_SAMPLE_BYTES].split(b"\n", 20 * _SAMPLE_LINES)[: 20 * _SAMPLE_LINES]:
-        line = raw.decode(errors="replace").rstrip("\r")
+        line = raw.decode(errors="replace").rstrip("\r ")
         start, offset = offset, offset + len(raw) + 1
         if line.lstrip().startswith(ZEEK_FIELDS):
             return _zeek_dialect(line.lstrip()), offset
@@ -43,20 +42,18 @@ def sniff(text: bytes, names: tuple[str, ...] | None = None) -> tuple[Dialect, i
             lines.append((line, start, offset))
         if len(lines) == _SAMPLE_LINES:
             break
-    if any("\0" in line for line, _, _ in lines[:2]):
+    if lines and "\0" in lines[0][0]:
         raise UnreadableInputError("the input is not UTF-8 text, Parquet or Arrow")
     delimiter, rows, width = _split_best([line for line, _, _ in lines])
-    decimal_comma = delimiter != "," and any(
-        _DECIMAL_COMMA.fullmatch(cell.strip()) for row in rows for cell in row if "," in cell
-    )
+    mark = decimal_mark(rows, delimiter)
     for row, (_, start, end) in zip(rows, lines, strict=True):
         header = names if len(row) == width else None
         if header := header or _unnamed_columns(row):
             if len(header) != len(row):
                 raise UnreadableInputError(f"expected {len(header)} columns, got {len(row)}")
-            return Dialect(header, delimiter, decimal_comma), start
+            return Dialect(header, delimiter, mark), start
         if not names and _is_header(row, width):
-            return Dialect(_fit(row, width), delimiter, decimal_comma), end
+            return Dialect(_fit(row, width), delimiter, mark), end
     raise UnreadableInputError("the input is neither JSON nor a table with a header row")
 
 

@@ -2,11 +2,12 @@
 
 from flowsieve.arrays import Mask
 from flowsieve.flows.connections import Counters
+from flowsieve.flows.distinct import map_distinct
 from flowsieve.flows.feed import Feed, Field, Reading
 from flowsieve.flows.feeds import common
 from flowsieve.flows.feeds.common import OUT, address, count, optional, port, text
 from flowsieve.flows.table import Table
-from flowsieve.flows.times import map_distinct
+from flowsieve.flows.times import EPOCH
 
 _DEFAULT_FORMAT = (
     "version", "account-id", "interface-id", "srcaddr", "dstaddr", "srcport", "dstport",
@@ -16,7 +17,7 @@ _WITHOUT_FLOW = ("NODATA", "SKIPDATA")
 
 
 def _counters(table: Table) -> Counters:
-    return common.ip_counters(table, table.number("protocol"), common.time_between(table))
+    return common.ip_counters(table, table.number("protocol"), EPOCH.duration(table))
 
 
 def _without_flow(table: Table) -> Mask:
@@ -45,9 +46,9 @@ FEED = Feed(
     },
     signature=("source", "start", "end", *OUT),
     counters=Reading(("protocol", "start", "end", *OUT), _counters),
-    checks=(common.SIZE_OUT, common.SOME_PACKETS, common.ENDS_AFTER_START),
+    checks=(common.SIZE_OUT, common.SOME_PACKETS, common.possible_span("end", EPOCH.duration)),
     origins=common.origins(common.END_MINUS_START),
-    endpoints=common.endpoints(),
+    endpoints=common.endpoints(EPOCH.start),
     skipped=Reading(("status",), _without_flow),
     unnamed_columns=_default_format,
 )

@@ -13,7 +13,7 @@ from flowsieve.flows.feeds.common import address, count, optional, port, text
 from flowsieve.flows.feeds.python_cic import is_python
 from flowsieve.flows.protocols import TCP, UDP
 from flowsieve.flows.table import Table
-from flowsieve.flows.times import read_times
+from flowsieve.flows.times import Clock
 
 _TOTALS = ("flow_duration", "fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes")
 _HEADER_CLUES = ("protocol", "fwd_initial_window", "fwd_header_length", "bwd_header_length")
@@ -162,5 +162,5 @@ FEED = Feed(
         "packets_out": Origin(("fwd_packets",)),
         "packets_back": Origin(("bwd_packets",)),
     },
-    endpoints=common.endpoints(lambda table: read_times(table.text("start"), day_first=True)),
+    endpoints=common.endpoints(Clock(writes_dates=True, day_first=True).start),
 )

@@ -12,7 +12,6 @@ from flowsieve.flows.connections import Counters, Endpoints
 from flowsieve.flows.feed import Check, Field, Origin, Presence, Reading
 from flowsieve.flows.protocols import read_protocols
 from flowsieve.flows.table import Table
-from flowsieve.flows.times import read_times
 
 ETHERNET_HEADER = 14
 IP_HEADER = 20
@@ -51,26 +50,11 @@ def port(*spellings: str) -> Field:
     return Field(spellings, presence=Presence.OPTIONAL, highest=65535)
 
 
-def start_time(table: Table) -> Floats:
-    return read_times(table.text("start"))
-
-
-def time_between(table: Table) -> Floats:
-    return read_times(table.text("end")) - start_time(table)
-
-
-def or_time_between(seconds: Floats, table: Table) -> Floats:
-    unstated = np.isnan(seconds)
-    return np.where(unstated, time_between(table), seconds) if unstated.any() else seconds
-
-
 def named_protocol(table: Table) -> Floats:
     return read_protocols(table.text("protocol"))
 
 
-def endpoints(
-    start: Callable[[Table], Floats] = start_time, *, ipv6_apart: bool = False
-) -> Reading[Endpoints]:
+def endpoints(start: Callable[[Table], Floats], *, ipv6_apart: bool = False) -> Reading[Endpoints]:
     """Some exporters keep IPv6 addresses apart, in the fields `source6` and `destination6`."""
 
     def read(table: Table) -> Endpoints:
@@ -173,7 +157,6 @@ KNOWN_PROTOCOL = Check(
     "expected the name or number of an IP protocol",
     lambda table: np.isnan(named_protocol(table)),
 )
-ENDS_AFTER_START = possible_span("end", time_between)
 STATED_SECONDS = Origin(("duration",))
 STATED_MILLISECONDS = Origin(("duration",), scale=1e3)
 END_MINUS_START = Origin(("end", "start"))

@@ -11,10 +11,11 @@ from flowsieve.flows.feed import Feed, Reading
 from flowsieve.flows.feeds import common
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span, text
 from flowsieve.flows.table import Table
+from flowsieve.flows.times import CALENDAR
 
 
 def _duration(table: Table) -> Floats:
-    return common.or_time_between(table.number("duration"), table)
+    return CALENDAR.or_duration(table.number("duration"), table)
 
 
 def _counters(table: Table) -> Counters:
@@ -59,6 +60,6 @@ FEED = Feed(
         common.possible_span("end", _duration),
     ),
     origins=common.origins(common.STATED_SECONDS),
-    endpoints=common.endpoints(ipv6_apart=True),
+    endpoints=common.endpoints(CALENDAR.start, ipv6_apart=True),
     trailer=re.compile(rb"Summary\W+flows\W+bytes\W.*\s+.*\n|No match(?:ing|ed) flows.*\n"),
 )

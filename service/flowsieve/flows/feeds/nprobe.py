@@ -8,6 +8,7 @@ from flowsieve.flows.feed import Feed, Field, Reading
 from flowsieve.flows.feeds import common
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span, text
 from flowsieve.flows.table import Table
+from flowsieve.flows.times import EPOCH
 
 # The NF data sets hold 0 or, from a 32-bit wrap of microseconds, this minus the true duration.
 _WRAP_MS = 4_294_967
@@ -20,7 +21,7 @@ def _duration(table: Table) -> Floats:
     longer_side = np.fmax(table.number("duration_out"), table.number("duration_back"))
     wrapped = (stated > _WRAPPED_FROM_MS) & (stated <= _WRAP_MS)
     seconds = np.fmax(np.where(wrapped, _WRAP_MS - stated, stated), longer_side) / 1e3
-    return common.or_time_between(seconds, table)
+    return EPOCH.or_duration(seconds, table)
 
 
 def _counters(table: Table) -> Counters:
@@ -60,5 +61,5 @@ FEED = Feed(
         ),
     ),
     origins=common.origins(common.STATED_MILLISECONDS),
-    endpoints=common.endpoints(ipv6_apart=True),
+    endpoints=common.endpoints(EPOCH.start, ipv6_apart=True),
 )

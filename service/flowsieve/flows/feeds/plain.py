@@ -5,6 +5,7 @@ from flowsieve.flows.feed import Feed, Reading
 from flowsieve.flows.feeds import common
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span, text
 from flowsieve.flows.table import Table
+from flowsieve.flows.times import EPOCH
 
 
 def _counters(table: Table) -> Counters:
@@ -36,5 +37,5 @@ FEED = Feed(
         common.SOME_PACKETS,
     ),
     origins=common.origins(common.STATED_SECONDS),
-    endpoints=common.endpoints(),
+    endpoints=common.endpoints(EPOCH.start),
 )

@@ -16,6 +16,7 @@ from flowsieve.flows.feeds import common
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span, text
 from flowsieve.flows.protocols import TCP
 from flowsieve.flows.table import Table
+from flowsieve.flows.times import CALENDAR
 
 _PYTHON_ORDER = ",flowduration,flowbytss,flowpktss,fwdpktss,bwdpktss,totfwdpkts,"
 _JAVA_ORDER = ",flowduration,totfwdpkts,totbwdpkts,totlenfwdpkts,totlenbwdpkts,fwdpktlenmax,"
@@ -106,5 +107,5 @@ FEED = Feed(
         common.SOME_PACKETS,
     ),
     origins=common.origins(common.STATED_SECONDS, common.ETHERNET_HEADER),
-    endpoints=common.endpoints(),
+    endpoints=common.endpoints(CALENDAR.start),
 )

@@ -2,20 +2,21 @@
 
 from flowsieve.arrays import Mask
 from flowsieve.flows.connections import Counters
-from flowsieve.flows.feed import Feed, Reading
+from flowsieve.flows.distinct import map_distinct
+from flowsieve.flows.feed import Feed, Reading, name_key
 from flowsieve.flows.feeds import common
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, text
 from flowsieve.flows.table import Table
-from flowsieve.flows.times import map_distinct
+from flowsieve.flows.times import CALENDAR
 
 
 def _counters(table: Table) -> Counters:
-    protocol, duration = common.named_protocol(table), common.time_between(table)
+    protocol, duration = common.named_protocol(table), CALENDAR.duration(table)
     return common.without_frames(common.ip_counters(table, protocol, duration))
 
 
 def _other_events(table: Table) -> Mask:
-    return map_distinct(table.text("event_type"), lambda kind: kind.lower() != "flow") == 1
+    return map_distinct(table.text("event_type"), lambda kind: name_key(kind) != "flow") == 1
 
 
 FEED = Feed(
@@ -43,9 +44,9 @@ FEED = Feed(
         common.SIZE_OUT,
         common.SIZE_BACK,
         common.SOME_PACKETS,
-        common.ENDS_AFTER_START,
+        common.possible_span("end", CALENDAR.duration),
     ),
     origins=common.origins(common.END_MINUS_START, common.ETHERNET_HEADER),
-    endpoints=common.endpoints(),
+    endpoints=common.endpoints(CALENDAR.start),
     skipped=Reading(("event_type",), _other_events),
 )

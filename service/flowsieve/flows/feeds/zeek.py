@@ -10,6 +10,7 @@ from flowsieve.flows.feed import Check, Feed, Field, Presence, Reading
 from flowsieve.flows.feeds import common
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, text
 from flowsieve.flows.table import Table
+from flowsieve.flows.times import EPOCH
 
 _MOST_PACKETS_AT_ONE_INSTANT = 4
 _STANDARD_COLUMNS = (
@@ -78,6 +79,6 @@ FEED = Feed(
         Check("duration", "missing, in a flow of several packets", _lost_duration),
     ),
     origins=common.origins(common.STATED_SECONDS),
-    endpoints=common.endpoints(),
+    endpoints=common.endpoints(EPOCH.start),
     unnamed_columns=_standard_columns,
 )

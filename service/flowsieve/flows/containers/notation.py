@@ -1,0 +1,54 @@
+"""Numbers as spreadsheets save them: with a decimal comma, grouped digits or a typeset minus."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+DecimalMark = Literal[".", ","] | None
+"""None is for a file that does not show which it uses."""
+
+_SPACES = " '\u00a0\u202f\u2019"
+_MINUS = "\u2212"
+# `1,234` and `1.234` could be either notation, so they are no evidence.
+_HAS_FRACTION = re.compile(
+    r"-?(0\.\d+|\d{4,}\.\d+|[\d,]+\.(\d\d?|\d{4,})|[\d,]+,\d{3}\.\d+)([eE][+-]?\d+)?"
+)
+_WITHOUT_SPACES = str.maketrans("", "", _SPACES)
+_SWAPPED = str.maketrans(".,", ",.")
+
+
+def decimal_mark(rows: Iterable[list[str]], delimiter: str) -> DecimalMark:
+    """Go by most cells, since a list such as `80,8080` looks like a fraction too."""
+    cells = [cell for row in rows for cell in row]
+    commas = sum(_has_fraction(cell.translate(_SWAPPED)) for cell in cells if "," in cell)
+    if not commas and delimiter == ",":
+        return "."
+    points = sum(_has_fraction(cell) for cell in cells if "." in cell)
+    if commas > points:
+        return ","
+    return "." if points else None
+
+
+def _has_fraction(cell: str) -> bool:
+    return _HAS_FRACTION.fullmatch(cell.translate(_WITHOUT_SPACES)) is not None
+
+
+def may_be_number(text: str) -> bool:
+    """Whether `plain_numbers` is worth trying for a cell that did not read as one."""
+    return text.rstrip("'\"")[-1:].isdigit()
+
+
+def plain_numbers(column: pa.StringArray, mark: DecimalMark) -> pa.StringArray:
+    """Respell the cells that are numbers in this notation, and leave the others."""
+    grouping = _SPACES + {".": ",", ",": ".", None: ""}[mark]
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)"
+    number = rf"^ *[-{_MINUS}]?{whole}([{mark or '.'}]\d+)?([eE]\S+)? *$"
+    # An IPv4 address can look like a number with grouped thousands.
+    is_address = pc.match_substring_regex(column, r"^\d+\.\d+\.\d+\.\d+$")
+    is_number = pc.and_not(pc.match_substring_regex(column, number), is_address)
+    plain = pc.replace_substring_regex(column, f"[{grouping}]", "")
+    plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), _MINUS, "-")
+    return pc.if_else(is_number, plain, column)
