@@ -1,9 +1,11 @@
 """A recipe: the data, steps, models and settings of one system, as a TOML file."""
 
+import time
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError
 
@@ -12,6 +14,7 @@ from flowsieve_training.plugins import Choice, RecipeError, Settings, describe
 from flowsieve_training.tables import MODELS, STEPS
 
 BUILT_IN = Path(__file__).parent / "recipes"
+_STAGES = ("binary", "multiclass")
 
 
 class Stage(Settings):
@@ -32,13 +35,19 @@ class Recipe(Settings):
     tuning: Choice | None = None
     epochs: int | None = Field(None, ge=1, description="Replaces every plug-in's own `epochs`.")
     time_budget: float | None = Field(None, gt=0, description="Seconds for all the fitting.")
+    budget_clock: Literal["wall", "cpu"] = "wall"
     replay_rows: int = Field(0, ge=0, description="Synthetic rows per class kept in the bundle.")
     edge: bool = Field(
         False, description="The shared steps become `encoder.onnx`; the bundle takes its output."
     )
 
+    @property
+    def clock(self) -> Callable[[], float]:
+        """What the time budget is counted on. CPU time is fairer on a busy machine."""
+        return time.process_time if self.budget_clock == "cpu" else time.monotonic
+
     def overridden(self, changes: Mapping[str, object]) -> Self:
-        """Set dotted keys, such as `binary.model.epochs` or `steps.lof.enabled`."""
+        """Set dotted keys, such as `both.model.epochs` or `steps.lof.enabled`."""
         document = self.model_dump(mode="json")
         for key, value in changes.items():
             _assign(document, key, value)
@@ -104,6 +113,9 @@ def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise RecipeError(f"{path}: {error}") from None
     changes = document.pop("set", {})
+    if isinstance(document.get("both"), dict):
+        both = document.pop("both")
+        document = _merged({stage: deepcopy(both) for stage in _STAGES}, document)
     if "extends" in document:
         parent = _locate(str(document.pop("extends")), path.parent)
         document = _merged(_read(parent, (*children, path)), document)
@@ -127,6 +139,10 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 def _assign(document: dict[str, Any], key: str, value: object) -> None:
     *path, last = key.split(".")
+    if path[:1] == ["both"]:
+        for stage in _STAGES:
+            _assign(document, stage + key.removeprefix("both"), deepcopy(value))
+        return
     place: Any = document
     for word in path:
         if isinstance(place, list):

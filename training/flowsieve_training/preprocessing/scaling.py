@@ -1,0 +1,56 @@
+"""Steps that bring columns to a common scale."""
+
+import numpy as np
+from pydantic import Field
+from scipy.stats import skew
+
+from flowsieve.arrays import Floats
+from flowsieve.detection.manifest import Input
+from flowsieve_training.export.graphs import GraphBuilder
+from flowsieve_training.steps import ColumnStep, Transform
+from flowsieve_training.task import Task
+
+_LIMIT = 1e4  # a value far outside the training range must not overflow a network into NaN
+
+
+class MinMax(ColumnStep):
+    """Map each column's training range to 0..1."""
+
+    def fit(self, task: Task) -> Transform:
+        low = task.train.features.min(axis=0).astype(np.float64)
+        return _rescaled(task, low, task.train.features.max(axis=0) - low)
+
+
+class Standardise(ColumnStep):
+    """Replace each value by its z-score."""
+
+    def fit(self, task: Task) -> Transform:
+        features = task.train.features
+        return _rescaled(task, features.mean(0, np.float64), features.std(0, np.float64))
+
+
+class LogSkewed(ColumnStep):
+    """Take the logarithm of columns with a long tail, keeping the sign."""
+
+    above: float = Field(1, ge=0, description="The skewness from which a column counts.")
+
+    def fit(self, task: Task) -> Transform:
+        skewed = [
+            column.vocabulary is None
+            and np.ptp(values) > 0
+            and abs(skew(values.astype(np.float64))) > self.above
+            for column, values in zip(task.columns, task.train.features.T, strict=True)
+        ]
+        graph = GraphBuilder(len(skewed))
+        size = graph.op("Log", graph.op("Add", graph.op("Abs", graph.input), 1.0))
+        logged = graph.op("Mul", size, graph.op("Sign", graph.input))
+        result = graph.op("Where", np.array(skewed), logged, graph.input)
+        return Transform(graph.finish(result, len(skewed)), task.columns)
+
+
+def _rescaled(task: Task, origin: Floats, unit: Floats) -> Transform:
+    graph = GraphBuilder(len(origin))
+    usable = np.where(unit > np.finfo(np.float32).tiny, unit, 1.0)
+    scaled = graph.op("Div", graph.op("Sub", graph.input, origin), usable)
+    columns = tuple(Input(name=column.name) for column in task.columns)
+    return Transform(graph.finish(graph.op("Clip", scaled, -_LIMIT, _LIMIT), len(origin)), columns)
