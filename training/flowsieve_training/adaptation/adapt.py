@@ -13,11 +13,12 @@ from flowsieve.detection.manifest import BINARY_FILE, MULTICLASS_FILE, Manifest,
 from flowsieve.detection.runtime import CpuStage, Graph
 from flowsieve.errors import BundleError
 from flowsieve_training.adaptation import findings, keepsakes
-from flowsieve_training.adaptation.findings import Findings, Judged
+from flowsieve_training.adaptation.findings import Change, Findings, Judged
 from flowsieve_training.adaptation.labels import Labelled
 from flowsieve_training.adaptation.log import Log
-from flowsieve_training.adaptation.suspects import plain_attacks
-from flowsieve_training.adaptation.threshold import DEFAULT_RATE, flows_needed, threshold_for
+from flowsieve_training.adaptation.recall import KnownAttacks
+from flowsieve_training.adaptation.suspects import suspects
+from flowsieve_training.adaptation.threshold import DEFAULT_RATE, choose_threshold
 from flowsieve_training.datasets.split import row_hashes
 from flowsieve_training.export.bundle import bundle_name, write_bundle
 from flowsieve_training.export.card import CARD_FILE
@@ -57,9 +58,7 @@ def adapt(
     nothing = Part(np.empty((0, len(old.inputs)), np.float32), np.empty(0, np.intp))
     own = labelled.flows if labelled else nothing
     logged = log.features if log else nothing.features
-    aside = (
-        _set_aside(bundle, log, replay) if log and not trust_log else np.zeros(len(logged), bool)
-    )
+    aside = suspects(bundle, log, replay) if log and not trust_log else np.zeros(len(logged), bool)
     clean = logged[~aside]
     if log and not len(clean):
         raise TrainingDataError(
@@ -69,6 +68,7 @@ def adapt(
 
     parts = (clean, own.features, (replay or nothing).features)
     before = after = [_scores(bundle.stage_1, part) for part in parts]
+    aside_before = _scores(bundle.stage_1, logged[aside])
     classes = old.classes
     if networks and replay:
         from flowsieve_training.adaptation import stages  # only this needs TensorFlow
@@ -77,7 +77,7 @@ def adapt(
             log=bundle.scaler(clean),
             labelled=Part(bundle.scaler(own.features), own.labels),
             labelled_folds=(row_hashes(own.features) % stages.FOLDS).astype(np.intp),
-            set_aside=bundle.scaler(logged[aside]),
+            set_aside=bundle.scaler(logged[aside][aside_before >= old.thresholds.attack]),
             replay=Part(bundle.scaler(replay.features), replay.labels),
         )
         graph, after = stages.tune_binary(bundle, networks[0], material, seed, progress)
@@ -94,12 +94,17 @@ def adapt(
     # Corrected verdicts are no fair sample of traffic, so they set the threshold only if asked to.
     rate = max_fpr or (DEFAULT_RATE if log or not tuned else None)
     benign = after[0] if log else after[1][own.labels == 0]
+    known = (
+        KnownAttacks.from_replay(old, replay.labels, before[2], after[2])
+        if replay
+        else KnownAttacks.from_profile(old)
+    )
     threshold = old.thresholds.attack
     if rate:
-        may_fall = not tuned and own.labels.any() and len(benign) >= flows_needed(rate)
-        threshold = threshold_for(rate, benign, 0 if may_fall else threshold)
-    if log and rate and tuned:  # the network that is kept must meet the rate as well
-        threshold = threshold_for(rate, _scores(stage_1, clean), threshold)
+        # The network that is kept must meet the rate as well as those that stood in for it.
+        samples = [benign, _scores(stage_1, clean)] if log else [benign]
+        may_fall = not tuned and bool(own.labels.any())
+        threshold = choose_threshold(rate, samples, threshold, known, may_fall=may_fall)
 
     def judged(was: Matrix, now: Matrix) -> Judged:
         return Judged(was >= old.thresholds.attack, now >= threshold)
@@ -112,12 +117,12 @@ def adapt(
         rate=rate,
         log=log,
         aside=aside,
-        on_aside=judged(*(_scores(stage, logged[aside]) for stage in (bundle.stage_1, stage_1))),
+        on_aside=judged(aside_before, _scores(stage_1, logged[aside])),
         on_log=judged(before[0], after[0]),
         labelled=labelled,
         on_labelled=judged(before[1], after[1]),
-        replay=replay,
-        on_replay=judged(before[2], after[2]),
+        known=known,
+        on_home_benign=Change.of(judged(before[2], after[2]), (replay or nothing).labels == 0),
     )
     threshold = min(threshold, 1)
 
@@ -149,10 +154,6 @@ def _default_networks(files: Mapping[str, bytes]) -> list[Weights] | None:
         return list(map(Weights.from_graph, graphs))
     except BundleError:
         return None
-
-
-def _set_aside(bundle: Bundle, log: Log, replay: Part | None) -> Mask:
-    return log.in_incident | plain_attacks(bundle, log, replay)
 
 
 def _scores(stage: Callable[[Matrix], Matrix], features: Matrix) -> Matrix:

@@ -11,9 +11,9 @@ from flowsieve.arrays import Mask
 from flowsieve.detection.manifest import AttackClass, Manifest
 from flowsieve_training.adaptation.labels import Labelled
 from flowsieve_training.adaptation.log import Log
+from flowsieve_training.adaptation.recall import KnownAttacks
 from flowsieve_training.adaptation.threshold import flows_needed
 from flowsieve_training.evaluation.tables import Figures, as_markdown, percent
-from flowsieve_training.task import Part
 
 MOST_RECALL_COST = 0.02
 
@@ -76,7 +76,7 @@ class Findings:
             return [self.changes()]
         counts = {
             "Part of an incident": figures.in_incidents,
-            "Plainly a known attack": figures.plain_attacks,
+            "Plainly an attack": figures.plain_attacks,
             "In all": aside,
             **{f"From {source}": count for source, count in self.top_sources.items()},
         }
@@ -123,12 +123,11 @@ def gather(
     on_log: Judged,
     labelled: Labelled | None,
     on_labelled: Judged,
-    replay: Part | None,
-    on_replay: Judged,
+    known: KnownAttacks,
+    on_home_benign: Change | None,
 ) -> Findings:
     benign = labelled.flows.labels == 0 if labelled else np.empty(0, bool)
     in_incidents = int((aside & log.in_incident).sum()) if log else 0
-    costs = _class_costs(old, replay, on_replay) if replay else {}
     figures = Measured(
         fine_tuned=tuned,
         max_fpr=rate,
@@ -142,38 +141,16 @@ def gather(
         set_aside_flagged=Change.of(on_aside),
         labelled_false_positives=Change.of(on_labelled, benign),
         labelled_recall=Change.of(on_labelled, ~benign),
-        recall_cost=_recall_cost(old, costs, threshold),
+        recall_cost=known.cost(threshold),
     )
     notes = [*(log.notes if log else ()), *(labelled.notes if labelled else ())]
-    notes += _notes(figures, new_classes, costs)
-    home = Change.of(on_replay, replay.labels == 0) if replay else None
+    notes += _notes(figures, new_classes, known.class_costs(threshold))
     return Findings(
         figures,
         log.top_sources(aside, _SOURCES_SHOWN) if log else {},
         notes,
-        _objections(figures, home, reachable=threshold <= 1),
+        _objections(figures, on_home_benign, reachable=threshold <= 1),
     )
-
-
-def _class_costs(old: Manifest, replay: Part, judged: Judged) -> dict[str, float]:
-    names = {label: attack.name for label, attack in enumerate(old.classes, 1)}
-    return {
-        names.get(label, "unnamed attacks"): change.before - change.after
-        for label in np.unique(replay.labels).tolist()
-        if label and (change := Change.of(judged, replay.labels == label))
-    }
-
-
-def _recall_cost(old: Manifest, costs: dict[str, float], threshold: float) -> float | None:
-    """Weigh the classes as the training data did. With no replay set, go by its attacks' scores."""
-    if costs:
-        flows = old.profile.class_flows if old.profile else {}
-        weights = [flows.get(name, np.mean(list(flows.values()) or 1)) for name in costs]
-        return max(float(np.average(list(costs.values()), weights=weights)), 0)
-    if not (old.profile and old.profile.attack_scores):
-        return None
-    scores = np.array(old.profile.attack_scores, np.float32)
-    return float(((scores >= old.thresholds.attack) & (scores < threshold)).mean())
 
 
 def _notes(
@@ -191,7 +168,8 @@ def _notes(
     if figures.max_fpr and flows < (needed := flows_needed(figures.max_fpr)):
         notes.append(
             f"Too few flows to support --max-fpr {figures.max_fpr:g}: there are {flows:,} benign "
-            f"ones, and it takes {needed:,}. Later traffic may well exceed that rate."
+            f"ones, and it takes {needed:,}. Later traffic may well exceed that rate, and the "
+            "threshold was raised only as far as costs little recall."
         )
     if sample is None:
         notes.append(

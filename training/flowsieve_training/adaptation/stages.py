@@ -29,6 +29,7 @@ class Material:
     labelled: Part
     labelled_folds: Indexes
     set_aside: Matrix
+    """Those of the log that were set aside, and that the bundle calls attacks."""
     replay: Part
 
 
@@ -78,11 +79,13 @@ def _binary_groups(bundle: Bundle, material: Material, random: np.random.Generat
     benign, attacks = labelled.take(labelled.labels == 0), labelled.take(labelled.labels != 0)
     known, home = replay.take(replay.labels != 0), replay.features[replay.labels == 0]
     return [
-        unchanged(known.features, 2),
+        # Made surer of what it knew, the network loses less to a higher threshold.
+        taught(known.features, 1, 2),
+        taught(material.set_aside, 1, 1),
         unchanged(_variants(known, random), 2),
         unchanged(home, 1.5),
         taught(material.log, 0, 3),
-        unchanged(material.set_aside, 0.5),
+        taught(_crossed(material.log, material.log, 0.3, random), 0, 1),
         # Known attacks with some traits of this network. Without them the quickest way to be rid
         # of false alarms is to learn that nothing on this network is an attack.
         unchanged(_crossed(known.features, material.log, 0.7, random), 4),

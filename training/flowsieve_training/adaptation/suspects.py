@@ -12,31 +12,47 @@ from flowsieve_training.adaptation.log import Log
 from flowsieve_training.datasets.split import row_hashes
 from flowsieve_training.task import Part
 
-_SURE_SCORE = 0.9
 _SURE_TYPE = 0.99
 # How much nearer to a known attack than to any known benign flow.
 _NEARER = 2
 _MOST_PROVEN = 5000
+_HOSTILE_SHARE = 0.8
 
 
-def plain_attacks(bundle: Bundle, log: Log, replay: Part | None) -> Mask:
+def suspects(bundle: Bundle, log: Log, replay: Part | None) -> Mask:
+    flagged = log.score >= bundle.manifest.thresholds.attack
+    known = _like_known_attacks(bundle, log, flagged, replay)
+    return log.in_incident | (flagged & _from_attackers(log)) | known
+
+
+def _from_attackers(log: Log) -> Mask:
+    """Mark the flows of hosts that do little but take part in incidents."""
+    hosts = log.sources.combine_chunks().dictionary_encode()
+    nobody = len(hosts.dictionary)
+    host = hosts.indices.fill_null(nobody).to_numpy()
+    hostile = np.bincount(host, log.in_incident) > _HOSTILE_SHARE * np.bincount(host)
+    marked: Mask = hostile[host] & (host != nobody)
+    return marked
+
+
+def _like_known_attacks(bundle: Bundle, log: Log, flagged: Mask, replay: Part | None) -> Mask:
     manifest = bundle.manifest
-    sure = log.score >= max(_SURE_SCORE, manifest.thresholds.attack)
     if replay is None:
         known = manifest.profile.attack_scores if manifest.profile else ()
         as_high: Mask = log.score >= np.median(known or 1)
-        return sure & as_high & (log.confidence >= _SURE_TYPE)
-    if sure.any():
-        flows = log.features[sure]
+        return flagged & as_high & (log.confidence >= _SURE_TYPE)
+    alike = flagged.copy()
+    if flagged.any():
+        flows = log.features[flagged]
         _, first, copies = np.unique(row_hashes(flows), return_index=True, return_inverse=True)
         scaled, known_flows = bundle.scaler(flows[first]), bundle.scaler(replay.features)
         # Stragglers of an incident look like its other flows.
-        proven = np.flatnonzero(sure & log.in_incident)
+        proven = np.flatnonzero(flagged & log.in_incident)
         proven = bundle.scaler(log.features[proven[:: len(proven) // _MOST_PROVEN + 1]])
         to_attack = _distance(scaled, np.vstack([known_flows[replay.labels != 0], proven]))
         to_benign = _distance(scaled, known_flows[replay.labels == 0])
-        sure[sure] = (_NEARER * to_attack < to_benign)[copies]
-    return sure
+        alike[flagged] = (_NEARER * to_attack < to_benign)[copies]
+    return alike
 
 
 def _distance(flows: Matrix, known: Matrix) -> Matrix:

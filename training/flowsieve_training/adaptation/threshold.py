@@ -1,15 +1,18 @@
 """The threshold for a false-positive rate, with room for the luck of the sample."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import stats
 
 from flowsieve.arrays import Matrix
+from flowsieve_training.adaptation.recall import KnownAttacks
 
 DEFAULT_RATE = 0.001
 
 _CONFIDENCE = 0.9
+_UNSUPPORTED_COST = 0.005
 
 
 def flows_needed(rate: float) -> int:
@@ -17,8 +20,21 @@ def flows_needed(rate: float) -> int:
     return math.ceil(-math.log(1 - _CONFIDENCE) / rate)
 
 
+def choose_threshold(
+    rate: float, samples: Sequence[Matrix], present: float, known: KnownAttacks, *, may_fall: bool
+) -> float:
+    """Meet the rate on each sample of benign scores. A threshold above 1 means that none does."""
+    supported = min(map(len, samples)) >= flows_needed(rate)
+    lowest = 0 if may_fall and supported else present
+    wanted = max(threshold_for(rate, scores, lowest) for scores in samples)
+    if supported:
+        return wanted
+    # Here the one highest score decides, which is poor ground for giving up much recall.
+    return max(min(wanted, known.highest_threshold(_UNSUPPORTED_COST)), present)
+
+
 def threshold_for(rate: float, benign_scores: Matrix, lowest: float) -> float:
-    """Give the lowest threshold from `lowest` up that meets the rate. Above 1, there is none."""
+    """Give the lowest threshold from `lowest` up that meets the rate."""
     allowed = max(int(stats.poisson.ppf(1 - _CONFIDENCE, rate * len(benign_scores))) - 1, 0)
     if allowed >= len(benign_scores):
         return lowest
