@@ -41,10 +41,11 @@ class Prometheus:
 
 @contextmanager
 def running_prometheus(target, token=None, config=None):
-    """Scrape `target` as job `flowsieve`, with our rules. `config` overrides both."""
+    """Scrape one target or several as job `flowsieve`, with our rules."""
     if not shutil.which("prometheus"):
         pytest.skip("needs prometheus on the PATH")
-    job = {"job_name": "flowsieve", "static_configs": [{"targets": [target]}]}
+    targets = [target] if isinstance(target, str) else target
+    job = {"job_name": "flowsieve", "static_configs": [{"targets": targets}]}
     if token:
         job["authorization"] = {"credentials": token}
     config = config or {

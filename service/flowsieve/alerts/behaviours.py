@@ -8,7 +8,7 @@ import numpy as np
 from flowsieve.alerts.keys import Keys, distinct, mix
 from flowsieve.alerts.rows import DAY, FAMILIES, GRAVE_FAMILIES, HOUR, MINUTE
 from flowsieve.alerts.scene import FIRST_EPHEMERAL_PORT, Scene
-from flowsieve.alerts.traits import ICMP, ICMP6, ROUTINE_PORTS, WEB_PORTS, Trait, port_set
+from flowsieve.alerts.traits import ROUTINE_PORTS, WEB_PORTS, Trait, port_set
 from flowsieve.arrays import Mask
 
 _LOGIN_PORTS = port_set(21, 22, 23, 2222, 2323, 3389, 5900, 5901, 5985)
@@ -34,8 +34,7 @@ def sweep(scene: Scene, flows: Mask) -> Mask:
     """One source tries one port on many hosts, and a good share of them do not answer."""
     rows = scene.rows
     flows = flows & rows.having(Trait.UNANSWERED) & ~scene.known
-    icmp = (rows.protocol == ICMP) | (rows.protocol == ICMP6)
-    flows &= ~icmp | np.isin(rows.source_port, _ECHO_TYPES)
+    flows &= ~rows.is_icmp | np.isin(rows.source_port, _ECHO_TYPES)
     # Clients of time and name services work through pools of servers by design.
     pooled = ~scene.tcp & ROUTINE_PORTS[rows.port]
     key, host = scene.source_and_port, scene.conversation
@@ -96,17 +95,25 @@ def calling_home(scene: Scene, flows: Mask) -> Mask:
     web = WEB_PORTS[rows.port]
     found = scene.burst(attempts, key, (8, 10 * MINUTE))
     found |= scene.burst(attempts & ~web, key, (20, 6 * HOUR))
-    for run in scene.runs(found, key, 6 * HOUR):
+    insistent, found = found, found | scene.burst(attempts & scene.attack, key, (6, DAY))
+    for run in scene.runs(found, key, DAY):
         # One failed page load is over in a moment, and retransmissions are a single attempt.
-        found[run] = (
-            rows.start[run[-1]] - rows.start[run[0]] >= 2 * MINUTE
-            and (len(run) >= 20 or len(distinct(rows.source_port[run])) >= 3)
-            and len(run) >= 2 * scene.contacts.times_answered(scene.codes(run[:1])[0])
-        )
-    # When the uplink is down, many web services fail together.
-    outage = scene.variety(attempts & web, scene.source, key, (4, 10 * MINUTE))
-    outage = scene.grow(outage, attempts & web, key, 10 * MINUTE)
-    return found & ~outage
+        if rows.start[run[-1]] - rows.start[run[0]] < 2 * MINUTE or (
+            len(run) < 20 and len(distinct(rows.source_port[run])) < 3
+        ):
+            found[run] = False
+            continue
+        periods, other_servers = scene.contacts.history(scene.codes(run[:1])[0])
+        # A few attempts say something only on a port that the host has no other use for.
+        found[run] = len(run) >= 2 * periods and (insistent[run].any() or not other_servers)
+    return found & ~_outage(scene, flows) if found.any() else found
+
+
+def _outage(scene: Scene, flows: Mask) -> Mask:
+    """When the uplink is down, many of a host's web services fail together."""
+    failing = flows & scene.failed & WEB_PORTS[scene.rows.port]
+    together = scene.variety(failing, scene.source, scene.conversation, (4, 10 * MINUTE))
+    return scene.grow(together, failing, scene.conversation, 10 * MINUTE)
 
 
 def beacon(scene: Scene, flows: Mask) -> Mask:
@@ -122,7 +129,8 @@ def beacon(scene: Scene, flows: Mask) -> Mask:
     # Ordinary software polls web services every few minutes, so there the bar is higher.
     found = scene.steady(fresh & web, key, 30, 2 * MINUTE, 0.15)
     suspect = ~web | (rows.family == FAMILIES.index("botnet"))
-    return found | scene.steady(fresh & suspect, key, 20, 2 * HOUR, 0.25)
+    found |= scene.steady(fresh & suspect, key, 20, 2 * HOUR, 0.25)
+    return found & ~_outage(scene, flows) if found.any() else found
 
 
 def sure_verdicts(scene: Scene, flows: Mask, family: str, key: Keys) -> Mask:

@@ -25,7 +25,8 @@ def service_of(protocol: NDArray[np.uint8], port: NDArray[np.int32]) -> NDArray[
 
 
 def contact_codes(client: Keys, server: Keys, service: NDArray[np.int32], start: Floats) -> Keys:
-    return mix(client, service) & _CLIENT | mix(server) >> np.uint64(28) & _SERVER | _slot(start)
+    codes: Keys = (mix(client, service) & _CLIENT) | (mix(server) >> np.uint64(28) & _SERVER)
+    return codes | _slot(start)
 
 
 def _slot(time: Floats) -> Keys:
@@ -39,9 +40,11 @@ class Contacts(RecentKeys):
     def ever_answered(self, codes: Keys) -> Mask:
         return self.any_between(codes & ~_SLOT, codes | _SLOT)
 
-    def times_answered(self, code: np.uint64) -> int:
-        """Count the ten-minute periods in which this service answered this client."""
-        return len(distinct(self.between(code & ~_SLOT, code | _SLOT)))
+    def history(self, code: np.uint64) -> tuple[int, bool]:
+        """In how many ten-minute periods did this server answer, and did others on its port?"""
+        contacts = self.between(code & _CLIENT, code | ~_CLIENT)
+        own = contacts & _SERVER == code & _SERVER
+        return len(distinct(contacts[own])), not own.all()
 
     def servers_answering(self, codes: Keys) -> int:
         """Given attempts by one client on one port, count who answered it at those times."""

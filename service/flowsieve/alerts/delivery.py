@@ -32,7 +32,7 @@ class Delivery:
             # Named after the receiver, so any server that has this sink delivers what was left.
             receiver = instance if isinstance(route.sink, StandardOutput) else route.sink.address
             digest = hashlib.sha256(receiver.encode(errors="replace")).hexdigest()[:16]
-            folder = root and Folder(root / "spool", f"{kind}-{route.form}-{digest}")
+            folder = Folder(root / "spool", f"{kind}-{route.form}-{digest}") if root else None
             label = kind if seen[kind] == 1 else f"{kind}-{seen[kind]}"
             self._couriers.append(_Courier(route, label, folder, limit))
 
@@ -68,12 +68,10 @@ class _Courier(threading.Thread):
         self._failures = metrics.FAILURES.labels(label)
         for reason in ("full", "rejected", "disk"):
             metrics.DROPPED.labels(label, reason)
-        path = folder and folder.path / "alerts.sqlite3"
+        on_disk = self._open(folder.path / "alerts.sqlite3", limit) if folder else None
         # What the disk will not take still goes out, if the sink is up before this process ends.
-        self._spare = Spool(None, limit // 8 if path else limit)
-        self._spools = [self._spare]
-        if path:
-            self._spools.insert(0, self._open(path, limit))
+        self._spare = Spool(None, limit)
+        self._spools = [self._spare] if on_disk is None else [on_disk, self._spare]
         self._show()
 
     def push(self, notices: Sequence[Record]) -> None:
@@ -94,8 +92,8 @@ class _Courier(threading.Thread):
         if self.is_alive():
             self.join(seconds)
         self._abandoned = True
-        self._drop(len(self._spare), "disk")
-        if waiting := len(self._spools[0]) if self._folder else 0:
+        self._drop(len(self._spare), "disk", "they were held in memory only")
+        if waiting := sum(map(len, self._spools[:-1])):
             log.warning(
                 "alerts are left in the spool", extra={"sink": self._label, "left": waiting}
             )
@@ -140,13 +138,12 @@ class _Courier(threading.Thread):
                 spool.remove(*oldest)
                 self._show()
 
-    def _open(self, path: Path, limit: int) -> Spool:
+    def _open(self, path: Path, limit: int) -> Spool | None:
         try:
             return Spool(path, limit)
         except sqlite3.OperationalError as error:
             log.error("cannot open the spool", extra={"sink": self._label, "error": str(error)})
-            self._spools.clear()
-            return self._spare
+            return None
         except sqlite3.DatabaseError as error:
             self._drop(1, "disk", f"the spool is damaged, and was set aside: {error}")
             path.replace(path.with_suffix(".damaged"))

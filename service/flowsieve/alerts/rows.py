@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from flowsieve.alerts.addresses import Addresses
 from flowsieve.alerts.keys import Keys
+from flowsieve.alerts.traits import ICMP, ICMP6
 from flowsieve.arrays import Floats, Indexes, Mask, Matrix
 from flowsieve.detection.manifest import Family
 
@@ -58,6 +59,11 @@ class Rows:
     @property
     def destinations(self) -> Addresses:
         return Addresses(self.destination, self.destination_high)
+
+    @property
+    def is_icmp(self) -> Mask:
+        icmp: Mask = (self.protocol == ICMP) | (self.protocol == ICMP6)
+        return icmp
 
     def having(self, traits: int) -> Mask:
         """Mark the rows that have any of these traits."""

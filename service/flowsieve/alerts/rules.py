@@ -11,7 +11,7 @@ from flowsieve.alerts import behaviours
 from flowsieve.alerts.keys import Keys, mix
 from flowsieve.alerts.rows import DAY, FAMILIES, HOUR, MINUTE
 from flowsieve.alerts.scene import Scene
-from flowsieve.alerts.traits import ICMP, ICMP6, ROUTINE_PORTS, Trait
+from flowsieve.alerts.traits import ROUTINE_PORTS, Trait
 from flowsieve.arrays import Mask
 from flowsieve.detection.manifest import Family
 
@@ -60,7 +60,7 @@ def _anyone(scene: Scene) -> Keys:
 
 
 def _flooding(scene: Scene) -> Mask:
-    called_dos = scene.rows.family == FAMILIES.index("dos")
+    called_dos: Mask = scene.rows.family == FAMILIES.index("dos")
     return scene.failed | (called_dos & scene.tcp & scene.rows.having(Trait.ADDRESSED))
 
 
@@ -71,7 +71,7 @@ def _sessions(scene: Scene) -> Mask:
 def _outbound(scene: Scene) -> Mask:
     rows = scene.rows
     lost = scene.probe & rows.having(Trait.PUBLIC_DESTINATION) & ~ROUTINE_PORTS[rows.port]
-    return rows.having(Trait.CHECK_IN) | (lost & (rows.protocol != ICMP) & (rows.protocol != ICMP6))
+    return rows.having(Trait.CHECK_IN) | (lost & ~rows.is_icmp)
 
 
 def _verdict_rules(place: int, family: Family) -> tuple[Rule, Rule]:

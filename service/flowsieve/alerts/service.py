@@ -24,7 +24,8 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 _PAUSE_PER_CPU_SECOND = 25
 _HASTE_WHEN_ASKED = 5
 _ANSWER_SECONDS = 2
-_SNAPSHOT_SECONDS = 60
+# Likewise a small snapshot is saved often, and a large one once a minute.
+_SOONEST_SAVE, _LATEST_SAVE, _SAVE_PAUSE_PER_CPU_SECOND = 2, 60, 1000
 
 
 class Alerting:
@@ -34,7 +35,7 @@ class Alerting:
         self._aggregator = Aggregator(settings.allow)
         routes = parse_routes(settings.alerts, settings.alert_format)
         root = state_root(settings.state_dir)
-        self._folder = root and Folder(root / "incidents", instance)
+        self._folder = Folder(root / "incidents", instance) if root else None
         self._delivery = Delivery(routes, root, instance, settings.spool_limit)
         self._changed = threading.Condition()
         self._waiting: list[Evidence] = []
@@ -87,7 +88,7 @@ class Alerting:
             self._folder.release()
 
     def _run(self) -> None:
-        saved_at, closing = time.monotonic(), False
+        save_at, closing = 0.0, False
         while not closing:
             with self._changed:
                 if not self._waiting and not self._closing:
@@ -100,9 +101,11 @@ class Alerting:
                     self._aggregator.add(arrived.pop(0))
                 if closing or self._seconds_until_due() <= 0:
                     self._announce(submitted, final=closing)
-                if self._unsaved and (closing or time.monotonic() - saved_at > _SNAPSHOT_SECONDS):
-                    saved_at = time.monotonic()
+                if self._unsaved and (closing or time.monotonic() >= save_at):
+                    began = time.thread_time()
                     self._save()
+                    pause = (time.thread_time() - began) * _SAVE_PAUSE_PER_CPU_SECOND
+                    save_at = time.monotonic() + min(max(pause, _SOONEST_SAVE), _LATEST_SAVE)
             except Exception:
                 log.exception("could not update the incidents")
                 metrics.UNCOUNTED.labels("failure").inc(1 + sum(len(each.rows) for each in arrived))

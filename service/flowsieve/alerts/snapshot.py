@@ -44,9 +44,7 @@ def encode(state: State) -> bytes:
         ):
             writer.write_table(table)
         for name, keys in zip(_KEY_SETS, state.key_sets, strict=True):
-            archive.writestr(
-                name, keys.astype("<u8", copy=False).data.cast("B") if len(keys) else b""
-            )
+            archive.writestr(name, keys.astype("<u8", copy=False).tobytes())
     return output.getvalue()
 
 

@@ -19,10 +19,12 @@ class Spool:
                 "CREATE TABLE IF NOT EXISTS alerts"
                 " (number INTEGER PRIMARY KEY AUTOINCREMENT, line BLOB NOT NULL)"
             )
-            self._measure()
+            query = "SELECT count(*), total(length(line)) FROM alerts"
+            count, size = self._db.execute(query).fetchone()
         except sqlite3.Error:
             self._db.close()
             raise
+        self._count, self._size = int(count), int(size)
 
     def __len__(self) -> int:
         return self._count
@@ -53,12 +55,6 @@ class Spool:
     def close(self) -> None:
         with self._lock:
             self._db.close()
-
-    def _measure(self) -> None:
-        count, size = self._db.execute(
-            "SELECT count(*), total(length(line)) FROM alerts"
-        ).fetchone()
-        self._count, self._size = int(count), int(size)
 
     def _oldest(self) -> tuple[int, bytes]:
         query = "SELECT number, line FROM alerts ORDER BY number LIMIT 1"

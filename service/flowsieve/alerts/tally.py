@@ -100,9 +100,7 @@ class Tally(msgspec.Struct, frozen=True):
         sources, destinations = rows.sources, rows.destinations
         sources = sources.take(sources.key != 0)
         destinations = destinations.take(destinations.key != 0)
-        ports = rows.port[
-            (rows.port != NO_PORT) & (rows.protocol != ICMP) & (rows.protocol != ICMP6)
-        ]
+        ports = rows.port[(rows.port != NO_PORT) & ~rows.is_icmp]
         rules: Counter[str] = Counter()
         for code, count in _counts(claims):
             rules[RULE_BY_CODE[code].name] += count

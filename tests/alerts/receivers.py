@@ -1,0 +1,49 @@
+"""Real receivers of alerts, on loopback."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+
+def eventually(check, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        if time.monotonic() > deadline:
+            pytest.fail("it never happened")
+        time.sleep(0.02)
+    return result
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.attempts += 1
+        self.server.answering.wait()
+        status = self.server.status_for(body)
+        if status == 200:
+            self.server.received.append(body)
+        self.send_response(status)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def webhook(status=200):
+    """Set `status_for` to change its answer, or clear `answering` to make it hang."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}/hook?key=secret"
+        server.status_for, server.received, server.attempts = lambda _: status, [], 0
+        server.answering = threading.Event()
+        server.answering.set()
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.answering.set()
+            server.shutdown()
