@@ -1,6 +1,9 @@
 """Run as a program, this meters a capture with NFStream and prints its flows as plain CSV."""
 
+import os
+import struct
 import sys
+from pathlib import Path
 
 from nfstream import NFStreamer
 
@@ -16,6 +19,8 @@ _COLUMNS = {
     "bytes_back": "dst2src_bytes",
 }
 _IP_LAYER = 1
+_LONGEST_RECORD = 1 << 24
+_PCAPNG = b"\n\r\r\n"
 
 
 def print_flows(path: str) -> None:
@@ -27,8 +32,26 @@ def print_flows(path: str) -> None:
         print(*times, *(getattr(flow, name) for name in _COLUMNS.values()), sep=",")
 
 
+def check_whole(path: str) -> None:
+    """NFStream passes over what it cannot read. Only a last packet cut short is no loss."""
+    with Path(path).open("rb") as capture:
+        head = capture.read(24)
+        if head.startswith(_PCAPNG):
+            header = struct.Struct((">" if head[8] == 0x1A else "<") + "4xI")
+            counted = header.size  # a block's length includes its header
+            capture.seek(0)
+        else:
+            header, counted = struct.Struct((">" if head[0] == 0xA1 else "<") + "8xI4x"), 0
+        while len(record := capture.read(header.size)) == header.size:
+            (length,) = header.unpack(record)
+            if not counted <= length <= _LONGEST_RECORD:
+                raise ValueError(f"it is damaged near byte {capture.tell():,}")
+            capture.seek(length - counted, os.SEEK_CUR)
+
+
 if __name__ == "__main__":
     try:
         print_flows(sys.argv[1])
+        check_whole(sys.argv[1])
     except ValueError as error:
         sys.exit(str(error))
