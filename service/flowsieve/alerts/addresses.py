@@ -1,5 +1,6 @@
 """IP addresses as columns of integers. IPv4 is held in its IPv6-mapped form."""
 
+from functools import cache
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_network
 from itertools import repeat
 from socket import AF_INET, AF_INET6, inet_pton
@@ -16,7 +17,6 @@ Network = IPv4Network | IPv6Network
 
 _MAPPED = bytes(10) + b"\xff\xff"
 _MAPPED_LOW = np.uint64(0xFFFF << 32)
-_ALL_BITS = 2**64 - 1
 # The documentation ranges are left out, since examples use them to stand for the Internet.
 _PRIVATE = [
     ip_network(text)
@@ -61,11 +61,8 @@ class Addresses(NamedTuple):
     def within(self, *networks: Network) -> Mask:
         inside, low = np.zeros(len(self.key), np.bool_), self.low
         for network in networks:
-            base = int.from_bytes(_packed(str(network.network_address)))
-            mask = ~int(network.hostmask)
-            inside |= (self.high & np.uint64(mask >> 64 & _ALL_BITS) == np.uint64(base >> 64)) & (
-                low & np.uint64(mask & _ALL_BITS) == np.uint64(base & _ALL_BITS)
-            )
+            high_mask, low_mask, high_base, low_base = _bits(network)
+            inside |= (self.high & high_mask == high_base) & (low & low_mask == low_base)
         return inside
 
     def is_public(self) -> Mask:
@@ -91,6 +88,13 @@ def read_addresses(column: pa.StringArray) -> tuple[Addresses, Indexes]:
     places = encoded.indices.fill_null(len(known.key)) if column.null_count else encoded.indices
     with_none = Addresses(*(np.append(half, np.uint64(0)) for half in known))
     return with_none, places.to_numpy().astype(np.intp)
+
+
+@cache
+def _bits(network: Network) -> tuple[np.uint64, ...]:
+    """The halves of its mask, then those of its first address."""
+    mask = (2**128 - 1 - int(network.hostmask)).to_bytes(16)
+    return tuple(np.frombuffer(mask + _packed(str(network.network_address)), ">u8"))
 
 
 def _packed(text: str) -> bytes:

@@ -48,10 +48,11 @@ class Evidence:
 
 def evidence_of(batches: Sequence[Verdicts]) -> Evidence:
     offsets = np.cumsum([0, *map(len, batches)])
-    alike: dict[tuple[int, int], list[int]] = defaultdict(list)
+    alike: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for index, verdicts in enumerate(batches):
         if len(verdicts):
-            alike[id(verdicts.flows.plan), id(verdicts.manifest)].append(index)
+            plan, table = verdicts.flows.plan, verdicts.flows.table
+            alike[verdicts.bundle, plan.feed, plan.texts, *table.slots].append(index)
     parts = []
     for indexes in alike.values():
         batch = _Batch([batches[index] for index in indexes])

@@ -13,7 +13,7 @@ from flowsieve.arrays import Indexes
 _MOST = 16
 # Batches are small only while there is time to spare. In larger ones a host must stand out.
 _SMALL_BATCH = 4096
-_BUSY_HOST, _BUSY_SERVICE = 8, 200
+_BUSY_HOST, _BUSY_SERVICE_SHARE = 8, 0.02
 _GRAVE = [FAMILIES.index(name) for name in GRAVE_FAMILIES]
 
 
@@ -27,7 +27,7 @@ def worth_explaining(rows: Rows, batch_size: int) -> Indexes:
     worth = np.zeros(len(attacks))
     for hosts, enough in (
         (rows.source, np.full(len(attacks), _BUSY_HOST)),
-        (rows.destination, np.where(outside, _BUSY_HOST, _BUSY_SERVICE)),
+        (rows.destination, np.where(outside, _BUSY_HOST, _BUSY_SERVICE_SHARE * batch_size)),
     ):
         groups = mix(hosts[attacks], family, grave)
         _, firsts, counts = np.unique(groups, return_index=True, return_counts=True)
