@@ -22,7 +22,7 @@ class Flows:
         self.table = table
         self.errors: dict[int, str] = dict(table.broken_rows)
         self.skipped: Mask | None = None
-        if plan.feed.skipped:
+        if plan.feed.skipped and plan.target.view != "table":
             self.skipped = plan.feed.skipped.read(table)
             self.skipped[list(self.errors)] = False
         self._check_fields()

@@ -48,14 +48,17 @@ class Reader:
         self.planner = Planner(tuple(targets), tuple(extra))
         self.json = JsonReader(self.planner)
 
-    def read_bytes(self, body: bytes, max_bytes: int | None = None) -> Iterator[Flows]:
+    def read_bytes(
+        self, body: bytes, max_bytes: int | None = None, *, says_json: bool = False
+    ) -> Iterator[Flows]:
         """`max_bytes` bounds what compressed input may expand to."""
-        if body.startswith(GZIP_MAGIC):
-            return self.read_chunks(chunks_of(io.BytesIO(body), max_bytes), max_bytes=max_bytes)
         if _is_binary(body):
             return self._read_binary(body, pa.BufferReader(body), max_bytes)
-        starts = range(0, len(body), BATCH_BYTES)
-        return self.read_chunks(body[start : start + BATCH_BYTES] for start in starts)
+        if body.startswith(GZIP_MAGIC):
+            chunks = chunks_of(io.BytesIO(body), max_bytes)
+        else:
+            chunks = (body[at : at + BATCH_BYTES] for at in range(0, len(body), BATCH_BYTES))
+        return self.read_chunks(chunks, max_bytes=max_bytes, says_json=says_json)
 
     def read_stream(self, stream: BinaryIO, names: Sequence[str] | None = None) -> Iterator[Flows]:
         """`names` are the columns of a table that has no header."""
@@ -69,6 +72,8 @@ class Reader:
         chunks: Iterator[bytes],
         names: Sequence[str] | None = None,
         max_bytes: int | None = None,
+        *,
+        says_json: bool = False,
     ) -> Iterator[Flows]:
         """An empty chunk means that the input has paused: what has come is read at once."""
         head = next((chunk for chunk in chunks if chunk and not chunk.isspace()), b"")
@@ -85,6 +90,9 @@ class Reader:
         # A log may begin with the tail of a record, or with a line of the shipper's own.
         if _JSON_START.match(head) or _JSON_LINE.search(head, 0, 4096):
             yield from self.json.read(head, chunks)
+        elif says_json and b"\n" not in head.strip():
+            # Clients label anything JSON, but a table has more than one line.
+            raise UnreadableInputError("the body is not a JSON object or an array of them")
         else:
             header = tuple(names) if names else None
             yield from read_delimited(chain([head], chunks), self.planner, header)
@@ -95,7 +103,7 @@ class Reader:
         if head.startswith(binary.PARQUET_MAGIC):
             return binary.read_parquet(source, self.planner, max_bytes)
         is_file = head.startswith(binary.ARROW_FILE_MAGIC)
-        return binary.read_ipc(source, self.planner, is_file=is_file)
+        return binary.read_ipc(source, self.planner, max_bytes, is_file=is_file)
 
 
 def _is_binary(head: bytes) -> bool:

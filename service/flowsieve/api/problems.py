@@ -1,0 +1,61 @@
+"""Errors as RFC 9457 problems. This is the one place that gives an error its HTTP status."""
+
+import logging
+from http import HTTPStatus
+
+import msgspec
+from starlette.responses import Response
+
+from flowsieve.errors import (
+    DeviceError,
+    FlowsieveError,
+    InputTooLargeError,
+    NoFittingBundleError,
+    UnreadableInputError,
+    UnsupportedFormatError,
+)
+
+MEDIA_TYPE = "application/problem+json"
+
+log = logging.getLogger(__name__)
+
+
+class RefusalError(FlowsieveError):
+    """A refusal that only HTTP has."""
+
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+_STATUSES: dict[type[Exception], int] = {
+    UnreadableInputError: 400,
+    InputTooLargeError: 413,
+    UnsupportedFormatError: 415,
+    NoFittingBundleError: 422,
+    DeviceError: 503,
+}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "5"},
+}
+
+
+def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+    body = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail.encode(errors="replace").decode(),
+    }
+    headers = _HEADERS.get(status, {}) | (headers or {})
+    return Response(msgspec.json.encode(body), status, headers, MEDIA_TYPE)
+
+
+def problem_for(error: Exception) -> Response:
+    status = error.status if isinstance(error, RefusalError) else _STATUSES.get(type(error))
+    if status is None:
+        log.error("a request failed", exc_info=error)
+        return problem(500, "flowsieve failed on this request; its log says why")
+    return problem(status, str(error))

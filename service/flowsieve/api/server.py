@@ -1,0 +1,77 @@
+"""Run the app in this process until it is told to stop."""
+
+import gc
+import signal
+import socket
+import ssl
+import sys
+from collections.abc import Callable
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from flowsieve.alerts.service import Alerting
+from flowsieve.api.app import service_app
+from flowsieve.api.listener import listen
+from flowsieve.api.models import Models
+from flowsieve.api.settings import ServeSettings, ServiceSettings
+from flowsieve.api.watchers import Incidents, Watchers
+from flowsieve.errors import FlowsieveError
+
+# Together under the ten seconds after which Docker kills a container.
+DRAIN_SECONDS = 6
+FLUSH_SECONDS = 3
+
+
+def http_server(app: ASGIApp, settings: ServiceSettings) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        # Longer than shippers and load balancers keep a connection idle, so that they close first.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+    )
+    try:
+        config.load()
+    except ssl.SSLError as error:
+        raise FlowsieveError(f"cannot use {settings.tls_cert} and its key: {error}") from error
+    return uvicorn.Server(config)
+
+
+def serve(
+    settings: ServeSettings,
+    models: Models,
+    aggregator: Incidents,
+    sockets: Callable[[], list[socket.socket]],
+) -> None:
+    watchers = Watchers(aggregator)
+    server = http_server(service_app(settings, models, watchers), settings)
+    # uvicorn raises the signal again once it has drained, which must not end the process early.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: models.request_reload())
+    # A thread at work on a large request must give way quickly to the event loop.
+    sys.setswitchinterval(0.0005)
+    # Start-up's objects live for ever; a collection that skips them is too short to notice.
+    gc.freeze()
+    with models.watched(), watchers.running():
+        server.run(sockets())
+
+
+def serve_alone(settings: ServeSettings) -> None:
+    models = Models(settings.models, settings.device)
+    sockets = listen(settings)
+    alerting = Alerting(settings, f"serve-{sockets[0].getsockname()[1]}")
+    alerting.start()
+    try:
+        serve(settings, models, alerting, lambda: sockets)
+    finally:
+        alerting.close(FLUSH_SECONDS)
