@@ -11,8 +11,7 @@ import numpy as np
 
 from flowsieve.arrays import Floats, Indexes, Mask, Matrix
 from flowsieve.detection.bundle import Bundle
-from flowsieve.detection.manifest import Input
-from flowsieve.detection.wording import Wording, wording
+from flowsieve.detection.wording import Wording, at_levels, wording
 from flowsieve.flows.flows import Flows
 
 MOST_REASONS = 5
@@ -24,7 +23,7 @@ _CANDIDATES = 64
 _SHORTLIST = 10
 _ATTACKS_PER_PASS = 64
 _USUAL = (0.1, 0.9)
-_COMMON_TEXT = 0.1
+_COMMON_SHARE = 0.1
 # Of two fields that matter alike, the one whose value looks odd tells a reader more.
 _ODD_VALUE_WEIGHT = 2
 _SMALLEST_SCORE = 1e-7  # float32 resolves no finer than this near 1
@@ -39,9 +38,9 @@ class Reason(msgspec.Struct, gc=False):
     value: Value
     """None for a blank."""
     typical: Value
-    """The benign median, or the commonest benign text."""
+    """The benign median. For a text or a protocol, the commonest benign value."""
     usual: list[Value]
-    """The 10th and 90th benign percentiles, or the common benign texts."""
+    """The 10th and 90th benign percentiles, or the common benign values."""
 
     def __str__(self) -> str:
         joint = " or " if isinstance(self.typical, str) else " to "
@@ -61,7 +60,7 @@ def explain_rows(bundle: Bundle, flows: Flows, rows: Sequence[int] | Indexes) ->
         places = np.nonzero(chosen == column)
         words = wording(flows.plan, column)
         values = words.values(flows, rows[places[0]])
-        typical, usual = explainer.describe(column, words)
+        typical, usual = explainer.describe(flows, words)
         reasons[places] = np.fromiter(
             (Reason(words.name, _plain(value), typical, usual) for value in values), object
         )
@@ -71,22 +70,24 @@ def explain_rows(bundle: Bundle, flows: Flows, rows: Sequence[int] | Indexes) ->
 class _Explainer:
     def __init__(self, bundle: Bundle) -> None:
         manifest = bundle.manifest
-        self._inputs = manifest.inputs
+        inputs, portable = manifest.inputs, manifest.view == "portable"
+        self._choices = {each.name for each in inputs if each.vocabulary is not None}
+        self._choices |= {"protocol"} if portable else set()
         self._profile = manifest.profile.benign if manifest.profile else {}
-        summaries = [_summarise(each, self._profile.get(each.name)) for each in self._inputs]
+        summaries = [
+            _summarise(self._profile.get(each.name), each.name in self._choices) for each in inputs
+        ]
         self._typical, self._low, self._high = np.array(summaries, np.float32).T
-        self._most = min(MOST_REASONS, (len(self._inputs) + 1) // 2)
+        self._most = min(MOST_REASONS, (len(inputs) + 1) // 2)
         self._threshold = _log_odds(np.array(manifest.thresholds.attack, np.float32))
         # There, a blank is a count that the exporter does not make: it has no field to name.
-        self._names_blanks = manifest.view != "portable"
+        self._names_blanks = not portable
 
-    def describe(self, column: int, words: Wording) -> tuple[Value, list[Value]]:
+    def describe(self, flows: Flows, words: Wording) -> tuple[Value, list[Value]]:
         """Give an input's typical and usual values as the user's exporter would write them."""
-        given = self._inputs[column]
-        if given.vocabulary is not None:
-            texts = [*given.vocabulary, "(other)"]
-            common = _common_codes(self._profile[given.name])
-            return texts[common[0]], [texts[code] for code in common]
+        if words.input in self._choices:
+            common = words.codes(flows, _common_codes(self._profile[words.input]))
+            return common[0], common
         typical, *usual = map(_plain, words.quantiles(self._profile, (0.5, *_USUAL)))
         return typical, usual
 
@@ -167,22 +168,20 @@ def _log_odds(score: Matrix) -> Floats:
     return odds
 
 
-def _summarise(given: Input, quantiles: Sequence[float] | None) -> tuple[float, float, float]:
+def _summarise(quantiles: Sequence[float] | None, is_choice: bool) -> tuple[float, float, float]:
     """Give the typical value and the ends of the usual range. NaN where there is no profile."""
     if not quantiles:
         return np.nan, np.nan, np.nan
-    if given.vocabulary is not None:
+    if is_choice:
         return (_common_codes(quantiles)[0],) * 3
-    typical, low, high = np.quantile(quantiles, (0.5, *_USUAL), method="nearest")
+    typical, low, high = at_levels(quantiles, (0.5, *_USUAL))
     return typical, low, high
 
 
 def _common_codes(quantiles: Sequence[float]) -> list[int]:
     codes, counts = np.unique(np.array(quantiles, np.intp), return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    common: list[int] = codes[
-        order[: max(1, (counts >= _COMMON_TEXT * len(quantiles)).sum())]
-    ].tolist()
+    enough = max(1, int((counts >= _COMMON_SHARE * len(quantiles)).sum()))
+    common: list[int] = codes[np.argsort(-counts, kind="stable")[:enough]].tolist()
     return common
 
 

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from flowsieve.arrays import Indexes
+from flowsieve.arrays import Floats, Indexes
 from flowsieve.flows.feed import Origin
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.plan import Plan
+from flowsieve.flows.protocols import ICMP, TCP, UDP
+
+_PROTOCOLS = {ICMP: "icmp", TCP: "tcp", UDP: "udp"}
 
 
 @dataclass(frozen=True)
@@ -31,15 +34,23 @@ class Wording:
         )
         return seen
 
+    def codes(self, flows: Flows, codes: Sequence[int]) -> list[Any]:
+        """Write out the codes of an input that is a choice, and not an amount."""
+        if (vocabulary := flows.plan.target.inputs[self.column].vocabulary) is not None:
+            return [(*vocabulary, "(other)")[code] for code in codes]
+        if self.origin and flows.plan.fields[self.origin.fields[0]].text:
+            return [_PROTOCOLS.get(code, str(code)) for code in codes]
+        return list(codes)
+
     def quantiles(
         self, profile: Mapping[str, Sequence[float]], levels: Sequence[float]
     ) -> list[Any]:
-        values = np.quantile(profile[self.input], levels, method="nearest")
+        values = at_levels(profile[self.input], levels)
         if self.origin is None:
             return _short(values)
         # A flow with few bytes has few packets, so the two are read at the same level.
         packets = profile.get(self.input.replace("bytes", "packets"), [0])
-        headers = self.origin.per_packet * np.quantile(packets, levels, method="nearest")
+        headers = self.origin.per_packet * at_levels(packets, levels)
         converted = values * self.origin.scale + headers
         return _short(np.maximum(converted, 0) if self.origin.per_packet else converted)
 
@@ -54,6 +65,10 @@ def wording(plan: Plan, column: int) -> Wording:
         return Wording(name, name, column, None)
     spelt = " - ".join(map(plan.spelling, origin.fields))
     return Wording(spelt, name, column, origin if len(origin.fields) == 1 else None)
+
+
+def at_levels(quantiles: Sequence[float], levels: Sequence[float]) -> Floats:
+    return np.array([quantiles[round(level * (len(quantiles) - 1))] for level in levels])
 
 
 def _short(values: Any) -> list[float]:

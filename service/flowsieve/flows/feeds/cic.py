@@ -161,6 +161,8 @@ FEED = Feed(
         "duration": Origin(("flow_duration",), scale=1e6),
         "packets_out": Origin(("fwd_packets",)),
         "packets_back": Origin(("bwd_packets",)),
+        "bytes_out": Origin(("fwd_bytes",), per_packet=-40),  # less the IP and TCP headers
+        "bytes_back": Origin(("bwd_bytes",), per_packet=-40),
     },
     endpoints=common.endpoints(Clock(writes_dates=True, day_first=True).start),
 )
