@@ -60,7 +60,7 @@ def test_text_and_blank_fields(tmp_path):
         Input(name="size"),
     )
     benign = [(0, 10, 1)] * 70 + [(1, 10, 1)] * 28 + [(2, 10, 1)] * 2
-    detector = linear_bundle(tmp_path / "b", inputs, {"service": 3, "rate": -0.3}, -3, benign)
+    detector = linear_bundle(tmp_path / "b", inputs, {"service": 3, "rate": -0.3}, 0, benign)
     reasons = explanation(detector, {"service": "IRC", "rate": float("inf"), "size": 1})
     assert json.loads(json.dumps(reasons, allow_nan=False)) == [
         {"field": "service", "value": "IRC", "typical": "http", "usual": ["http", "dns"]},
@@ -113,7 +113,7 @@ def test_portable_inputs_come_back_in_each_exporters_names_and_units(tmp_path, e
     # A one-way record's missing reply would lower the score most of all, were it a field.
     weights = {"duration": 0.05, "bytes_out": 0.0005, "protocol": -0.2, "packets_back": -0.5}
     benign = [(17, 2, 5, 9, 500, 4000)]
-    detector = linear_bundle(tmp_path / "b", portable.INPUTS, weights, 0, benign, view="portable")
+    detector = linear_bundle(tmp_path / "b", portable.INPUTS, weights, 3, benign, view="portable")
     reasons = explanation(
         detector, exporter(zeek_flow(0) | {"duration": 90, "orig_ip_bytes": 9000})
     )

@@ -79,6 +79,8 @@ class _Explainer:
         ]
         self._typical, self._low, self._high = np.array(summaries, np.float32).T
         self._most = min(MOST_REASONS, (len(inputs) + 1) // 2)
+        # Three fields of a handful would clear any flow, and so say nothing about this one.
+        self._enough = min(_ENOUGH_REASONS, len(inputs) // 4 or 1)
         self._threshold = _log_odds(np.array(manifest.thresholds.attack, np.float32))
         # There, a blank is a count that the exporter does not make: it has no field to name.
         self._names_blanks = not portable
@@ -122,7 +124,7 @@ class _Explainer:
         flows = flows.copy()
         chosen = np.full((len(flows), self._most), -1)
         for step in range(self._most):
-            if step >= _ENOUGH_REASONS:
+            if step >= self._enough:
                 open_[current < self._threshold - _CLEAR_MARGIN] = False
             after = _try(bundle, flows, ordinary, columns, open_)
             # Rounded, so that noise in a saturated score does not overrule the shortlist's order.

@@ -85,7 +85,7 @@ def adapt(
         if labelled and (own.labels > 0).any():
             progress("Teaching stage 2", 0)
             classes = labelled.classes
-            graph = stages.tune_multiclass(bundle, networks[1], material, len(classes), seed)
+            graph = stages.tune_multiclass(networks[1], material, len(classes), seed)
             files[MULTICLASS_FILE] = graph.SerializeToString()
             progress("Teaching stage 2", 1)
     tuned = after is not before

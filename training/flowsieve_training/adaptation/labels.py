@@ -18,7 +18,7 @@ from flowsieve_training.datasets import cic_labels
 from flowsieve_training.datasets.base import Label
 from flowsieve_training.datasets.connections import Connections
 from flowsieve_training.datasets.loading import AUTO, list_files, read_rows
-from flowsieve_training.datasets.rows import BENIGN, Rows
+from flowsieve_training.datasets.rows import Rows
 from flowsieve_training.plugins import Choice, TrainingDataError
 from flowsieve_training.task import Part
 
@@ -73,7 +73,7 @@ class _OwnLabels(Connections):
             )
         label = label.removesuffix(".0")  # a data frame with a blank label saves 1 as 1.0
         if name_key(label) in _BENIGN_WORDS:
-            return BENIGN
+            return "benign"
         found = None if label in _NO_VERDICT else super().label(label, detail, attack)
         if not isinstance(found, AttackClass):
             return found

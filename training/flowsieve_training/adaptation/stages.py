@@ -17,7 +17,8 @@ FOLDS = 3
 
 _FEWEST_DRAWS, _MOST_DRAWS, _DRAWS_PER_FLOW = 150_000, 1_000_000, 4
 _CROSSED_ROWS = 40_000
-_NEW_CLASS_BIAS = -5.0
+_LEEWAY = 0.1
+_NEW_CLASS_HANDICAP = 3
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def _binary_groups(bundle: Bundle, material: Material, random: np.random.Generat
         # Made surer of what it knew, the network loses less to a higher threshold.
         taught(known.features, 1, 2),
         taught(material.set_aside, 1, 1),
-        unchanged(_variants(known, random), 2),
+        unchanged(_variants(known, random).features, 2),
         unchanged(home, 1.5),
         taught(material.log, 0, 3),
         taught(_crossed(material.log, material.log, 0.3, random), 0, 1),
@@ -92,52 +93,63 @@ def _binary_groups(bundle: Bundle, material: Material, random: np.random.Generat
         taught(benign.features, 0, 1.5),
         taught(_crossed(home, benign.features, 1, random), 0, 2),
         taught(attacks.features, 1, 1.5, attacks.labels),
-        taught(_variants(attacks, random), 1, 1.5),
+        taught(_variants(attacks, random).features, 1, 1.5),
         # Likewise, a few traits of a new attack must not be enough to make one.
         taught(_crossed(np.vstack([home, benign.features]), attacks.features, 0.3, random), 0, 1.5),
     ]
 
 
 def tune_multiclass(
-    bundle: Bundle, weights: Weights, material: Material, classes: int, seed: int
+    weights: Weights, material: Material, classes: int, seed: int
 ) -> onnx.ModelProto:
     """Teach stage 2 the labelled attacks. Classes past the bundle's own get a new output each."""
     random = np.random.default_rng(seed)
-    added = classes - len(bundle.manifest.classes)
+    labelled, replay = material.labelled, material.replay
+    named, known = labelled.take(labelled.labels > 0), replay.take(replay.labels > 0)
+    benign = np.vstack([part.features[part.labels == 0] for part in (replay, labelled)])
     kernel, bias = weights.dense[-1]
-    before_none = [len(bias) - 1] * added
+    first_new = len(bias) - 1
+    places = [first_new] * (classes - first_new)
+    # A new output starts a little below "none of these", which is what its flows were so far.
     widened = (
-        np.insert(kernel, before_none, 0, axis=1),
-        np.insert(bias, before_none, _NEW_CLASS_BIAS),
+        np.insert(kernel, places, kernel[:, -1:], axis=1),
+        np.insert(bias, places, bias[-1] - _NEW_CLASS_HANDICAP),
     )
     weights = replace(weights, dense=(*weights.dense[:-1], widened))
+    tuner = Tuner(weights, "multiclass", _draws(len(named)), seed)
+
+    def taught(part: Part, share: float) -> Group:
+        answers = np.eye(classes + 1, dtype=np.float32)[part.labels - 1]
+        return Group(part.features, answers, share, part.labels)
 
     def unchanged(features: Matrix, share: float) -> Group:
-        return Group(features, np.pad(bundle.multiclass(features), ((0, 0), (0, added))), share)
+        answers = tuner.answers(features)
+        answers[:, first_new:classes] = 0
+        return Group(features, answers / answers.sum(axis=1, keepdims=True), share)
 
-    named = material.labelled.take(material.labelled.labels > 0)
-    known = material.replay.take(material.replay.labels > 0)
-    answers = np.eye(classes, dtype=np.float32)[named.labels - 1]
+    everything = np.vstack([replay.features, labelled.features])
     groups = [
-        Group(named.features, answers, 2, named.labels),
+        taught(named, 1.5),
+        taught(_variants(named, random), 0.5),
         unchanged(known.features, 4),
-        unchanged(_variants(known, random), 2),
-        # Flows crossed from two classes are of neither, which keeps `unknown` an answer.
-        unchanged(_crossed(known.features, known.features, 0.8, random), 1),
-        unchanged(_crossed(known.features, named.features, 0.5, random), 1),
+        unchanged(_variants(known, random).features, 2),
+        # These are of no class, and keep `unknown` an answer.
+        unchanged(benign, 0.5),
+        unchanged(_crossed(everything, everything, 0.8, random), 2),
     ]
-    return Tuner(weights, "multiclass", _draws(len(named)), seed).fit(groups).graph("multiclass")
+    return tuner.fit(groups).graph("multiclass")
 
 
 def _draws(flows: int) -> int:
     return min(_FEWEST_DRAWS + _DRAWS_PER_FLOW * flows, _MOST_DRAWS)
 
 
-def _variants(part: Part, random: np.random.Generator) -> Matrix:
+def _variants(part: Part, random: np.random.Generator) -> Part:
     """Cross flows within their own class, to cover the ground around them."""
-    classes = (part.features[part.labels == label] for label in np.unique(part.labels))
-    crossed = (_crossed(own, own, 0.5, random, len(own) / len(part)) for own in classes)
-    return np.vstack([part.features[:0], *crossed])
+    labels = np.unique(part.labels)
+    classes = (part.features[part.labels == label] for label in labels)
+    crossed = [_crossed(own, own, 0.5, random, len(own) / len(part)) for own in classes]
+    return Part(np.vstack([part.features[:0], *crossed]), labels.repeat([*map(len, crossed)]))
 
 
 def _crossed(
@@ -148,4 +160,9 @@ def _crossed(
         return bases[:0]
     count = math.ceil(_CROSSED_ROWS * part)
     swapped = random.random((count, bases.shape[1])) < random.uniform(0, most, (count, 1))
-    return np.where(swapped, random.choice(donors, count), random.choice(bases, count))
+    bases, donors = random.choice(bases, count), random.choice(donors, count)
+    # Where two flows differ in a column or two, one swap would turn the base into the donor.
+    apart = np.square(bases - donors)
+    modest = (apart * swapped).sum(axis=1) <= (most + _LEEWAY) * apart.sum(axis=1)
+    crossed: Matrix = np.where(swapped, donors, bases)[modest]
+    return crossed

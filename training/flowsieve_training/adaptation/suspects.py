@@ -13,7 +13,9 @@ from flowsieve_training.datasets.split import row_hashes
 from flowsieve_training.task import Part
 
 _SURE_TYPE = 0.99
-# How much nearer to a known attack than to any known benign flow.
+# A plain attack is within this many standard deviations a column of a known one,
+# and this many times nearer to it than to any known benign flow.
+_NEAR = 0.25
 _NEARER = 2
 _MOST_PROVEN = 5000
 _HOSTILE_SHARE = 0.8
@@ -47,16 +49,17 @@ def _like_known_attacks(bundle: Bundle, log: Log, flagged: Mask, replay: Part | 
         _, first, copies = np.unique(row_hashes(flows), return_index=True, return_inverse=True)
         scaled, known_flows = bundle.scaler(flows[first]), bundle.scaler(replay.features)
         # Stragglers of an incident look like its other flows.
-        proven = np.flatnonzero(flagged & log.in_incident)
-        proven = bundle.scaler(log.features[proven[:: len(proven) // _MOST_PROVEN + 1]])
+        members = np.flatnonzero(flagged & log.in_incident)
+        proven = bundle.scaler(log.features[members[:: len(members) // _MOST_PROVEN + 1]])
         to_attack = _distance(scaled, np.vstack([known_flows[replay.labels != 0], proven]))
         to_benign = _distance(scaled, known_flows[replay.labels == 0])
-        alike[flagged] = (_NEARER * to_attack < to_benign)[copies]
+        alike[flagged] = ((to_attack < _NEAR) & (_NEARER * to_attack < to_benign))[copies]
     return alike
 
 
 def _distance(flows: Matrix, known: Matrix) -> Matrix:
     if not len(known):
         return np.full(len(flows), np.inf, np.float32)
-    nearest: Matrix = NearestNeighbors(n_neighbors=1).fit(known).kneighbors(flows)[0][:, 0]
-    return nearest
+    search = NearestNeighbors(n_neighbors=1).fit(known)
+    per_column: Matrix = search.kneighbors(flows)[0][:, 0] / np.sqrt(flows.shape[1])
+    return per_column

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import keras
 import numpy as np
+from scipy.special import softmax
 
 from flowsieve.arrays import Indexes, Matrix
 from flowsieve_training.export.graphs import run_graph
-from flowsieve_training.models.keras_loop import start_seeded
+from flowsieve_training.models.keras_loop import predict, start_seeded
 from flowsieve_training.models.step_layers import Weights, build_network
 from flowsieve_training.task import StageName
 
@@ -26,7 +27,7 @@ class Group:
 
     features: Matrix
     targets: Matrix
-    """What the stage's graph should give for them."""
+    """What `Tuner.answers` should become for them."""
     share: float
     classes: Indexes | None = None
     """If given, small classes are drawn more often than their size would have it."""
@@ -62,6 +63,13 @@ class Tuner:
         variables = (*self._network.trainable_variables, *optimizer.variables)
         self._start = [(variable, variable.numpy()) for variable in variables]
 
+    def answers(self, features: Matrix) -> Matrix:
+        """Give the network's present probabilities: for stage 2, with "none of these" last."""
+        if self._stage == "binary":  # a log is long, and onnxruntime far quicker than Keras
+            return run_graph(Weights.from_network(self._network).graph("binary"), features)
+        shares: Matrix = softmax(predict(self._network, features), axis=1)
+        return shares
+
     def fit(self, groups: Sequence[Group]) -> Weights:
         """Train in rounds. Each draws most often the rows that the last one got wrong."""
         for variable, value in self._start:
@@ -69,17 +77,16 @@ class Tuner:
         groups = [group for group in groups if len(group.features)]
         rows_per_share = self._rows_per_round / sum(group.share for group in groups)
         for _ in range(_ROUNDS):
-            graph = Weights.from_network(self._network).graph(self._stage)
             features, targets = [], []
             for group in groups:
                 count = int(group.share * rows_per_share) + 1
-                drawn = self._draw(group, run_graph(graph, group.features), count)
+                drawn = self._draw(group, self.answers(group.features), count)
                 features.append(group.features[drawn])
                 targets.append(group.targets[drawn])
             order = self._random.permutation(sum(map(len, features)))[: self._rows_per_round]
             self._network.fit(
                 np.concatenate(features)[order],
-                self._completed(np.concatenate(targets)[order]),
+                np.concatenate(targets)[order],
                 batch_size=_BATCH,
                 shuffle=False,
                 verbose=0,
@@ -93,9 +100,3 @@ class Tuner:
             _, classes, sizes = np.unique(group.classes, return_inverse=True, return_counts=True)
             chances /= np.sqrt(sizes[classes])
         return self._random.choice(len(chances), count, p=chances / chances.sum())
-
-    def _completed(self, targets: Matrix) -> Matrix:
-        """Put back stage 2's share for "none of these", which its graph leaves off."""
-        if self._stage == "binary":
-            return targets
-        return np.hstack([targets, np.maximum(1 - targets.sum(axis=1, keepdims=True), 0)])
