@@ -26,7 +26,7 @@ JULY_25 = 1_721_912_405  # 2024-07-25 13:00:05 UTC
     ],
 )
 def test_a_time_reads_the_same_whatever_is_beside_it(text, fraction):
-    alone = EPOCH.read(pa.array([text, None]))
+    alone = EPOCH.read(pa.array([text, None] * 9))
     among_others = EPOCH.read(pa.array(["noon: or so", text]))
 
     assert alone[0] == among_others[1] == pytest.approx(JULY_25 + fraction, abs=5e-7)

@@ -1,8 +1,10 @@
 """Run as a program, this meters a capture with NFStream and prints its flows as plain CSV."""
 
+import csv
 import os
 import struct
 import sys
+from operator import attrgetter
 from pathlib import Path
 
 from nfstream import NFStreamer
@@ -26,10 +28,11 @@ _PCAPNG = b"\n\r\r\n"
 def print_flows(path: str) -> None:
     # One meter keeps the flows in the same order on every run.
     flows = NFStreamer(path, accounting_mode=_IP_LAYER, n_dissections=0, n_meters=1)
-    print("start,duration", *_COLUMNS, sep=",")
+    table, cells = csv.writer(sys.stdout, lineterminator="\n"), attrgetter(*_COLUMNS.values())
+    table.writerow(("start", "duration", *_COLUMNS))
     for flow in flows:
         times = flow.bidirectional_first_seen_ms / 1e3, flow.bidirectional_duration_ms / 1e3
-        print(*times, *(getattr(flow, name) for name in _COLUMNS.values()), sep=",")
+        table.writerow((*times, *cells(flow)))
 
 
 def check_whole(path: str) -> None:

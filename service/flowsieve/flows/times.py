@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from flowsieve.arrays import Floats
 from flowsieve.flows.cells import as_floats
-from flowsieve.flows.distinct import map_distinct
+from flowsieve.flows.distinct import FEW_ROWS, map_distinct
 from flowsieve.flows.table import Table
 
 # Each step is a thousand times finer a unit: 1e11 is the year 5138 in seconds, and 1973 in ms.
@@ -39,8 +39,8 @@ class Clock:
 
     def read(self, column: pa.StringArray) -> Floats:
         """Give NaN where there is no time."""
-        if column.null_count == len(column):
-            return np.full(len(column), np.nan)
+        if len(column) <= FEW_ROWS or column.null_count == len(column):
+            return map_distinct(column, self._read_one)
         first = (column.drop_null() if column.null_count else column)[0].as_py()
         # A column usually has one spelling, and Arrow reads the two common ones.
         try:
@@ -78,7 +78,7 @@ class Clock:
             text = text.upper().removesuffix("UTC").rstrip()
             if ":" not in text:
                 return float(self._from_numbers(np.array([float(text)]))[0])
-            match = _WRITTEN_DATE.fullmatch(text)
+            match = None if _ISO.fullmatch(text) else _WRITTEN_DATE.fullmatch(text)
             moment = self._from_parts(match) if match else datetime.fromisoformat(text)
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
         except (ValueError, OverflowError):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowsieve.detection.drift import Drift
+from flowsieve.detection.drift import FEWEST_FLOWS, Drift
 from flowsieve.detection.manifest import UNKNOWN
 from flowsieve.detection.verdicts import Verdicts
 
@@ -39,6 +39,7 @@ class Tally:
         self._untimed = 0
         self._untimed_example = ""
         self._drifts: dict[str, Drift] = {}
+        self._before_drift: list[Verdicts] = []
 
     def add(self, verdicts: Verdicts, file: str, first_record: int) -> None:
         flows, manifest = verdicts.flows, verdicts.manifest
@@ -46,9 +47,7 @@ class Tally:
         self.routes[flows.plan.feed.name, manifest.name] += len(verdicts)
         for row in sorted(flows.errors)[: _FAULTS_KEPT - len(self._faults)]:
             self._faults.append(f"{file}, record {first_record + row:,}: {flows.errors[row]}")
-        if manifest.name not in self._drifts:
-            self._drifts[manifest.name] = Drift(manifest)
-        self._drifts[manifest.name].add(verdicts)
+        self._add_drift(verdicts)
         if self._timed:
             self._count_untimed(verdicts)
         if self._detailed:
@@ -68,6 +67,16 @@ class Tally:
             )
         drifts = filter(None, (drift.warning() for drift in self._drifts.values()))
         return [*found, *map(printable, drifts)]
+
+    def _add_drift(self, verdicts: Verdicts) -> None:
+        """Setting the measure up slows a small file, of which it would say nothing."""
+        self._before_drift.append(verdicts)
+        if self.verdicts.total() >= FEWEST_FLOWS:
+            for each in self._before_drift:
+                if each.manifest.name not in self._drifts:
+                    self._drifts[each.manifest.name] = Drift(each.manifest)
+                self._drifts[each.manifest.name].add(each)
+            self._before_drift.clear()
 
     def _count_untimed(self, verdicts: Verdicts) -> None:
         flows = verdicts.flows
