@@ -175,7 +175,7 @@ def million(data, work):
     random, count = np.random.default_rng(0), 1_000_000
     shipped = Bundle.load(find_bundles("cic")[0])
     choice, inputs = load_recipe("default").data, shipped.manifest.inputs
-    rows = read_rows(choice, [data / "cicids2017/benign-week.csv.gz"], inputs=inputs)
+    rows = read_rows(choice, [data / "cicids2017"], inputs=inputs)
     rows = rows.take(random.integers(len(rows), size=count))
     rows.features[:, [each.name for each in inputs].index("flow_duration")] += random.random(count)
     write_flows(rows, work / "million.csv")
@@ -190,9 +190,8 @@ def million(data, work):
 
     results = []
     for bundle, mode, file in (
-        ("cic", "--benign", "million.csv"),
-        ("cic", "--data", "million.csv"),
         ("portable", "--benign", "million.log"),
+        ("cic", "--data", "million.csv"),
     ):
         command = ["adapt", bundle, mode, work / file, "--out", work / "adapted", "--force"]
         before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()

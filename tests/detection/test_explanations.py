@@ -68,6 +68,14 @@ def test_text_and_blank_fields(tmp_path):
     ]
 
 
+def test_a_common_text_is_no_reason_and_a_usual_number_is_set_against_the_typical_one(tmp_path):
+    inputs = (Input(name="service", vocabulary=("http", "dns")), Input(name="size"))
+    benign = [(size % 3 == 0, size) for size in range(101)]
+    detector = linear_bundle(tmp_path / "b", inputs, {"service": 5, "size": 0.1}, -12, benign)
+    (reason,) = detector.classify({"service": "dns", "size": 80}).explain([0])[0]
+    assert str(reason) == "size is 80 (typically 50)"
+
+
 def as_nfstream(flow):
     return {
         "protocol": 6,
@@ -88,7 +96,7 @@ def as_nfstream(flow):
             {
                 "bidirectional_duration_ms": (90_000, 2000),
                 "src2dst_bytes": (9196, 570),
-                "protocol": (6, 17),
+                "protocol": (6, "udp"),
             },
         ),
         (
@@ -113,7 +121,7 @@ def test_portable_inputs_come_back_in_each_exporters_names_and_units(tmp_path, e
     # A one-way record's missing reply would lower the score most of all, were it a field.
     weights = {"duration": 0.05, "bytes_out": 0.0005, "protocol": -0.2, "packets_back": -0.5}
     benign = [(17, 2, 5, 9, 500, 4000)]
-    detector = linear_bundle(tmp_path / "b", portable.INPUTS, weights, 3, benign, view="portable")
+    detector = linear_bundle(tmp_path / "b", portable.INPUTS, weights, 4, benign, view="portable")
     reasons = explanation(
         detector, exporter(zeek_flow(0) | {"duration": 90, "orig_ip_bytes": 9000})
     )

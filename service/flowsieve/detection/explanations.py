@@ -44,8 +44,12 @@ class Reason(msgspec.Struct, gc=False):
 
     def __str__(self) -> str:
         joint = " or " if isinstance(self.typical, str) else " to "
-        usual = joint.join(dict.fromkeys(map(_in_words, self.usual)))
-        return f"{self.field} is {_in_words(self.value)} (usually {usual})"
+        ordinarily = f"usually {joint.join(dict.fromkeys(map(_in_words, self.usual)))}"
+        match self.value, self.usual:
+            case float() | int() as value, [float() | int() as low, float() | int() as high]:
+                if low <= value <= high:
+                    ordinarily = f"typically {_in_words(self.typical)}"
+        return f"{self.field} is {_in_words(self.value)} ({ordinarily})"
 
 
 def explain_rows(bundle: Bundle, flows: Flows, rows: Sequence[int] | Indexes) -> list[list[Reason]]:
@@ -71,13 +75,18 @@ class _Explainer:
     def __init__(self, bundle: Bundle) -> None:
         manifest = bundle.manifest
         inputs, portable = manifest.inputs, manifest.view == "portable"
-        self._choices = {each.name for each in inputs if each.vocabulary is not None}
-        self._choices |= {"protocol"} if portable else set()
         self._profile = manifest.profile.benign if manifest.profile else {}
-        summaries = [
-            _summarise(self._profile.get(each.name), each.name in self._choices) for each in inputs
-        ]
-        self._typical, self._low, self._high = np.array(summaries, np.float32).T
+        ranges = np.full((len(inputs), 3), np.nan, np.float32)
+        self._choices: dict[int, list[int]] = {}
+        for column, given in enumerate(inputs):
+            if not (quantiles := self._profile.get(given.name)):
+                continue
+            if given.vocabulary is not None or (portable and given.name == "protocol"):
+                self._choices[column] = _common_codes(quantiles)
+                ranges[column] = self._choices[column][0]
+            else:
+                ranges[column] = at_levels(quantiles, (0.5, *_USUAL))
+        self._typical, self._low, self._high = ranges.T
         self._most = min(MOST_REASONS, (len(inputs) + 1) // 2)
         # Three fields of a handful would clear any flow, and so say nothing about this one.
         self._enough = min(_ENOUGH_REASONS, len(inputs) // 4 or 1)
@@ -87,8 +96,8 @@ class _Explainer:
 
     def describe(self, flows: Flows, words: Wording) -> tuple[Value, list[Value]]:
         """Give an input's typical and usual values as the user's exporter would write them."""
-        if words.input in self._choices:
-            common = words.codes(flows, _common_codes(self._profile[words.input]))
+        if words.column in self._choices:
+            common = words.codes(flows, self._choices[words.column])
             return common[0], common
         typical, *usual = map(_plain, words.quantiles(self._profile, (0.5, *_USUAL)))
         return typical, usual
@@ -106,6 +115,8 @@ class _Explainer:
         differs = (
             (flows != self._typical) & ~np.isnan(self._typical) & (self._names_blanks | ~blank)
         )
+        for column, common in self._choices.items():
+            differs[:, column] &= ~np.isin(flows[:, column], common)
         odd = differs & (blank | (flows < self._low) | (flows > self._high))
         weight = np.where(odd, _ODD_VALUE_WEIGHT, differs)
         ordinary = np.where(differs, self._typical, flows)
@@ -168,16 +179,6 @@ def _log_odds(score: Matrix) -> Floats:
     share = np.clip(score.astype(np.float64), _SMALLEST_SCORE, 1 - _SMALLEST_SCORE)
     odds: Floats = np.log(share / (1 - share))
     return odds
-
-
-def _summarise(quantiles: Sequence[float] | None, is_choice: bool) -> tuple[float, float, float]:
-    """Give the typical value and the ends of the usual range. NaN where there is no profile."""
-    if not quantiles:
-        return np.nan, np.nan, np.nan
-    if is_choice:
-        return (_common_codes(quantiles)[0],) * 3
-    typical, low, high = at_levels(quantiles, (0.5, *_USUAL))
-    return typical, low, high
 
 
 def _common_codes(quantiles: Sequence[float]) -> list[int]:

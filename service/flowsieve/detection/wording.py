@@ -44,9 +44,7 @@ class Wording:
         """Write out the codes of an input that is a choice, and not an amount."""
         if (vocabulary := flows.plan.target.inputs[self.column].vocabulary) is not None:
             return [(*vocabulary, "(other)")[code] for code in codes]
-        if self.origin and flows.plan.fields[self.origin.fields[0]].text:
-            return [_PROTOCOLS.get(code, str(code)) for code in codes]
-        return list(codes)
+        return [_PROTOCOLS.get(code, str(code)) for code in codes]
 
     def quantiles(
         self, profile: Mapping[str, Sequence[float]], levels: Sequence[float]
