@@ -27,18 +27,15 @@ class Wording:
         if self.origin is None:
             return _short(flows.features[rows, self.column])
         (field,) = self.origin.fields
-        seen: list[Any]
         if flows.plan.fields[field].text:
-            seen = flows.table.text(field).take(rows).to_pylist()
-            return seen
+            return list(flows.table.text(field).take(rows).to_pylist())
         written = flows.table.number(field)[rows]
         if not self.origin.per_packet:
             # An exporter that has changed a field's unit is shown in the unit of the usual range.
             expected = flows.features[rows, self.column] * self.origin.scale
             if (other_unit := np.abs(written) > 2 * np.abs(expected) + 1e-30).any():
                 written[other_unit] = _short(expected[other_unit])
-        seen = written.tolist()
-        return seen
+        return list(written.tolist())
 
     def codes(self, flows: Flows, codes: Sequence[int]) -> list[Any]:
         """Write out the codes of an input that is a choice, and not an amount."""

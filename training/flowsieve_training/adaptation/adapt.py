@@ -9,11 +9,19 @@ import onnx
 
 from flowsieve.arrays import Mask, Matrix
 from flowsieve.detection.bundle import Bundle
-from flowsieve.detection.manifest import BINARY_FILE, MULTICLASS_FILE, Manifest, Thresholds
+from flowsieve.detection.manifest import (
+    BINARY_FILE,
+    MULTICLASS_FILE,
+    SCALER_FILE,
+    AttackClass,
+    Manifest,
+    Thresholds,
+)
 from flowsieve.detection.runtime import CpuStage, Graph
 from flowsieve.errors import BundleError
-from flowsieve_training.adaptation import findings, keepsakes
+from flowsieve_training.adaptation import findings
 from flowsieve_training.adaptation.findings import Change, Findings, Judged
+from flowsieve_training.adaptation.keepsakes import next_profile, next_replay
 from flowsieve_training.adaptation.labels import Labelled
 from flowsieve_training.adaptation.log import Log
 from flowsieve_training.adaptation.recall import KnownAttacks
@@ -22,6 +30,7 @@ from flowsieve_training.adaptation.threshold import DEFAULT_RATE, choose_thresho
 from flowsieve_training.datasets.split import row_hashes
 from flowsieve_training.export.bundle import bundle_name, write_bundle
 from flowsieve_training.export.card import CARD_FILE
+from flowsieve_training.export.graphs import run_graph
 from flowsieve_training.export.replay import REPLAY_FILE, read_replay
 from flowsieve_training.models.step_layers import Weights
 from flowsieve_training.plugins import TrainingDataError
@@ -41,6 +50,17 @@ class Adapted:
         return write_bundle(out, manifest, {**self.files, CARD_FILE: card})
 
 
+@dataclass(frozen=True)
+class _Taught:
+    """The graphs that changed, and each flow's score from a stage 1 that did not learn it."""
+
+    graphs: dict[str, bytes]
+    classes: tuple[AttackClass, ...]
+    clean: Matrix
+    labelled: Matrix
+    replay: Matrix
+
+
 def adapt(
     bundle: Bundle,
     log: Log | None = None,
@@ -53,56 +73,35 @@ def adapt(
 ) -> Adapted:
     old = bundle.manifest
     files = {name: (bundle.folder / name).read_bytes() for name in old.files}
-    networks = _default_networks(files)
-    replay = Part(*read_replay(bundle)) if REPLAY_FILE in files else None
-    nothing = Part(np.empty((0, len(old.inputs)), np.float32), np.empty(0, np.intp))
-    own = labelled.flows if labelled else nothing
-    logged = log.features if log else nothing.features
-    aside = suspects(bundle, log, replay) if log and not trust_log else np.zeros(len(logged), bool)
-    clean = logged[~aside]
-    if log and not len(clean):
+    log, labelled = log or Log.empty(old), labelled or Labelled.empty(old)
+    own = labelled.flows
+    replay = Part(*read_replay(bundle)) if REPLAY_FILE in files else own.take(np.empty(0, np.intp))
+    aside = np.zeros(len(log), bool) if trust_log or not log else suspects(bundle, log, replay)
+    if log and aside.all():
         raise TrainingDataError(
             f"all {len(log):,} flows of the log are attacks or belong to incidents. "
             "If they are known to be benign, add --trust-log"
         )
 
-    parts = (clean, own.features, (replay or nothing).features)
-    before = after = [_scores(bundle.stage_1, part) for part in parts]
-    aside_before = _scores(bundle.stage_1, logged[aside])
-    classes = old.classes
-    if networks and replay:
-        from flowsieve_training.adaptation import stages  # only this needs TensorFlow
-
-        material = stages.Material(
-            log=bundle.scaler(clean),
-            labelled=Part(bundle.scaler(own.features), own.labels),
-            labelled_folds=(row_hashes(own.features) % stages.FOLDS).astype(np.intp),
-            set_aside=bundle.scaler(logged[aside][aside_before >= old.thresholds.attack]),
-            replay=Part(bundle.scaler(replay.features), replay.labels),
-        )
-        graph, after = stages.tune_binary(bundle, networks[0], material, seed, progress)
-        files[BINARY_FILE] = graph.SerializeToString()
-        if labelled and (own.labels > 0).any():
-            progress("Teaching stage 2", 0)
-            classes = labelled.classes
-            graph = stages.tune_multiclass(networks[1], material, len(classes), seed)
-            files[MULTICLASS_FILE] = graph.SerializeToString()
-            progress("Teaching stage 2", 1)
+    scored = (_scores(bundle.stage_1, part.features) for part in (own, replay))
+    before = _Taught({}, old.classes, log.score[~aside], *scored)
+    after = _fine_tune(files, bundle, log, aside, labelled, replay, seed, progress) or before
     tuned = after is not before
+    files |= after.graphs
     stage_1 = CpuStage(bundle.scaler, Graph(files[BINARY_FILE]))
-
-    # Corrected verdicts are no fair sample of traffic, so they set the threshold only if asked to.
-    rate = max_fpr or (DEFAULT_RATE if log or not tuned else None)
-    benign = after[0] if log else after[1][own.labels == 0]
+    logged = _scores(stage_1, log.features) if tuned else log.score
     known = (
-        KnownAttacks.from_replay(old, replay.labels, before[2], after[2])
+        KnownAttacks.from_replay(old, replay.labels, before.replay, after.replay)
         if replay
         else KnownAttacks.from_profile(old)
     )
+
+    # Corrected verdicts are no fair sample of traffic, so they set the threshold only if asked to.
+    rate = max_fpr or (DEFAULT_RATE if log or not tuned else None)
     threshold = old.thresholds.attack
     if rate:
         # The network that is kept must meet the rate as well as those that stood in for it.
-        samples = [benign, _scores(stage_1, clean)] if log else [benign]
+        samples = [after.clean, logged[~aside]] if log else [after.labelled[own.labels == 0]]
         may_fall = not tuned and bool(own.labels.any())
         threshold = choose_threshold(rate, samples, threshold, known, may_fall=may_fall)
 
@@ -112,35 +111,34 @@ def adapt(
     found = findings.gather(
         old,
         tuned=tuned,
-        new_classes=(labelled.classes if labelled else old.classes)[len(old.classes) :],
         threshold=threshold,
         rate=rate,
         log=log,
         aside=aside,
-        on_aside=judged(aside_before, _scores(stage_1, logged[aside])),
-        on_log=judged(before[0], after[0]),
+        on_aside=judged(log.score[aside], logged[aside]),
+        on_log=judged(before.clean, after.clean),
         labelled=labelled,
-        on_labelled=judged(before[1], after[1]),
+        on_labelled=judged(before.labelled, after.labelled),
         known=known,
-        on_home_benign=Change.of(judged(before[2], after[2]), (replay or nothing).labels == 0),
+        on_home_benign=Change.of(judged(before.replay, after.replay), replay.labels == 0),
     )
-    threshold = min(threshold, 1)
+    threshold = found.figures.threshold_after
 
     def detect(features: Matrix) -> Mask:
         return _scores(stage_1, features) >= threshold
 
-    if networks and replay:
+    if tuned:
+        clean = log.features[~aside]
         learnt = Part(np.vstack([clean, own.features]), np.pad(own.labels, (len(clean), 0)))
-        files[REPLAY_FILE] = keepsakes.next_replay(bundle, replay, learnt, logged, detect, seed)
+        files[REPLAY_FILE] = next_replay(bundle, replay, learnt, log.features, detect, seed)
     provenance = {
-        "data": {**old.provenance.data, **(log.files if log else {})}
-        | (labelled.files if labelled else {}),
+        "data": old.provenance.data | log.files | labelled.files,
         "adapted_from": (*old.provenance.adapted_from, f"{old.name} {old.version}"),
     }
     changes = {
-        "classes": classes,
+        "classes": after.classes,
         "thresholds": Thresholds(attack=threshold, confidence=old.thresholds.confidence),
-        "profile": keepsakes.next_profile(old, classes, logged[~detect(logged)], own),
+        "profile": next_profile(old, after.classes, log.features[logged < threshold], own),
         "provenance": old.provenance.model_copy(update=provenance),
         # The old test figures describe the old bundle.
         "results": {"adaptation": found.figures.model_dump(mode="json")},
@@ -148,12 +146,44 @@ def adapt(
     return Adapted(old.model_copy(update=changes), files, found)
 
 
-def _default_networks(files: Mapping[str, bytes]) -> list[Weights] | None:
+def _fine_tune(
+    files: Mapping[str, bytes],
+    bundle: Bundle,
+    log: Log,
+    aside: Mask,
+    labelled: Labelled,
+    replay: Part,
+    seed: int,
+    progress: Progress,
+) -> _Taught | None:
+    """Give None for a bundle that has other models, or nothing to remember its training by."""
+    scaler, *graphs = (
+        onnx.load_from_string(files[name]) for name in (SCALER_FILE, BINARY_FILE, MULTICLASS_FILE)
+    )
     try:
-        graphs = (onnx.load_from_string(files[name]) for name in (BINARY_FILE, MULTICLASS_FILE))
-        return list(map(Weights.from_graph, graphs))
+        binary, multiclass = map(Weights.from_graph, graphs)
     except BundleError:
         return None
+    if not replay:
+        return None
+    from flowsieve_training.adaptation import stages  # only this needs TensorFlow
+
+    own, flagged = labelled.flows, log.score >= bundle.manifest.thresholds.attack
+    material = stages.Material(
+        log=run_graph(scaler, log.features[~aside]),
+        labelled=Part(run_graph(scaler, own.features), own.labels),
+        labelled_folds=(row_hashes(own.features) % stages.FOLDS).astype(np.intp),
+        set_aside=run_graph(scaler, log.features[aside & flagged]),
+        replay=Part(run_graph(scaler, replay.features), replay.labels),
+    )
+    graph, scores = stages.tune_binary(bundle, binary, material, seed, progress)
+    changed = {BINARY_FILE: graph.SerializeToString()}
+    if (own.labels > 0).any():
+        progress("Teaching stage 2", 0)
+        graph = stages.tune_multiclass(multiclass, material, len(labelled.classes), seed)
+        changed[MULTICLASS_FILE] = graph.SerializeToString()
+        progress("Teaching stage 2", 1)
+    return _Taught(changed, labelled.classes, *scores)
 
 
 def _scores(stage: Callable[[Matrix], Matrix], features: Matrix) -> Matrix:

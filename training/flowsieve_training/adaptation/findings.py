@@ -1,10 +1,9 @@
 """What adapting gained and cost, in figures and in words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 from pydantic import BaseModel
 
 from flowsieve.arrays import Mask
@@ -66,8 +65,8 @@ class Measured(BaseModel):
 class Findings:
     figures: Measured
     top_sources: dict[str, int]
-    notes: list[str] = field(default_factory=list)
-    objections: list[str] = field(default_factory=list)
+    notes: list[str]
+    objections: list[str]
     """Reasons not to write the bundle unless told to."""
 
     def tables(self) -> list[Figures]:
@@ -114,27 +113,26 @@ def gather(
     old: Manifest,
     *,
     tuned: bool,
-    new_classes: Sequence[AttackClass],
     threshold: float,
     rate: float | None,
-    log: Log | None,
+    log: Log,
     aside: Mask,
     on_aside: Judged,
     on_log: Judged,
-    labelled: Labelled | None,
+    labelled: Labelled,
     on_labelled: Judged,
     known: KnownAttacks,
     on_home_benign: Change | None,
 ) -> Findings:
-    benign = labelled.flows.labels == 0 if labelled else np.empty(0, bool)
-    in_incidents = int((aside & log.in_incident).sum()) if log else 0
+    benign = labelled.flows.labels == 0
+    in_incidents = int((aside & log.in_incident).sum())
     figures = Measured(
         fine_tuned=tuned,
         max_fpr=rate,
         threshold_before=old.thresholds.attack,
         threshold_after=min(threshold, 1),
         log_flows=len(aside),
-        log_seconds=log.seconds() if log else None,
+        log_seconds=log.seconds(),
         in_incidents=in_incidents,
         plain_attacks=int(aside.sum()) - in_incidents,
         log_false_positives=Change.of(on_log),
@@ -143,12 +141,11 @@ def gather(
         labelled_recall=Change.of(on_labelled, ~benign),
         recall_cost=known.cost(threshold),
     )
-    notes = [*(log.notes if log else ()), *(labelled.notes if labelled else ())]
-    notes += _notes(figures, new_classes, known.class_costs(threshold))
+    notes = _notes(figures, labelled.classes[len(old.classes) :], known.class_costs(threshold))
     return Findings(
         figures,
-        log.top_sources(aside, _SOURCES_SHOWN) if log else {},
-        notes,
+        log.top_sources(aside, _SOURCES_SHOWN),
+        [*log.notes, *labelled.notes, *notes],
         _objections(figures, on_home_benign, reachable=threshold <= 1),
     )
 

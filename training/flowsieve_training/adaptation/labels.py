@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import Self, get_args
 
 import numpy as np
 
 from flowsieve.detection.bundle import Bundle
-from flowsieve.detection.manifest import UNKNOWN, AttackClass, Family, Input, View
+from flowsieve.detection.manifest import UNKNOWN, AttackClass, Family, Input, Manifest, View
 from flowsieve.flows.feed import name_key
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.plan import Target
@@ -49,6 +49,11 @@ class Labelled:
     """The bundle's, and then the new ones."""
     files: dict[str, str]
     notes: list[str]
+
+    @classmethod
+    def empty(cls, manifest: Manifest) -> Self:
+        nothing = Part(np.empty((0, len(manifest.inputs)), np.float32), np.empty(0, np.intp))
+        return cls(nothing, manifest.classes, {}, [])
 
 
 class _OwnLabels(Connections):

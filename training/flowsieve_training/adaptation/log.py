@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from flowsieve.arrays import Floats, Mask, Matrix
 from flowsieve.cli.classifying.inputs import Source
 from flowsieve.detection.bundle import Bundle, file_digest
 from flowsieve.detection.detector import Detector
+from flowsieve.detection.manifest import Manifest
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.errors import NoFittingBundleError
 from flowsieve.flows.flows import Flows
@@ -40,6 +42,12 @@ class Log:
     sources: pa.ChunkedArray
     files: dict[str, str]
     notes: list[str]
+
+    @classmethod
+    def empty(cls, manifest: Manifest) -> Self:
+        features, nothing = np.empty((0, len(manifest.inputs)), np.float32), np.empty(0, np.float32)
+        sources = pa.chunked_array([], pa.string())
+        return cls(features, nothing, nothing, np.empty(0, bool), np.empty(0), sources, {}, [])
 
     def __len__(self) -> int:
         return len(self.score)

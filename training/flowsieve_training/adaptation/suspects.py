@@ -21,7 +21,7 @@ _MOST_PROVEN = 5000
 _HOSTILE_SHARE = 0.8
 
 
-def suspects(bundle: Bundle, log: Log, replay: Part | None) -> Mask:
+def suspects(bundle: Bundle, log: Log, replay: Part) -> Mask:
     flagged = log.score >= bundle.manifest.thresholds.attack
     known = _like_known_attacks(bundle, log, flagged, replay)
     return log.in_incident | (flagged & _from_attackers(log)) | known
@@ -37,9 +37,9 @@ def _from_attackers(log: Log) -> Mask:
     return marked
 
 
-def _like_known_attacks(bundle: Bundle, log: Log, flagged: Mask, replay: Part | None) -> Mask:
+def _like_known_attacks(bundle: Bundle, log: Log, flagged: Mask, replay: Part) -> Mask:
     manifest = bundle.manifest
-    if replay is None:
+    if not replay:
         known = manifest.profile.attack_scores if manifest.profile else ()
         as_high: Mask = log.score >= np.median(known or 1)
         return flagged & as_high & (log.confidence >= _SURE_TYPE)

@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="the new bundle")
     add("--trust-log", action="store_true", help="the logs are known to be clean: set none aside")
     add("--force", action="store_true", help="write the bundle whatever recall it costs")
-    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--seed", type=_seed, default=0, metavar="N", help="default: 0")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -80,3 +80,9 @@ def _rate(text: str) -> float:
     if not 1e-12 <= rate < 1:
         raise argparse.ArgumentTypeError("give a share between 0 and 1, such as 0.001 or 0.1%")
     return rate
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError("give a whole number from 0")
+    return int(text)
