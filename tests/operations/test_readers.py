@@ -11,7 +11,7 @@ from tests.support.exporters import CONTAINERS, TEXT_CONTAINERS, to_arrow, to_pa
 from flowsieve import Detector
 from flowsieve.alerts.aggregator import Aggregator
 from flowsieve.alerts.evidence import evidence_of
-from flowsieve.errors import FlowsieveError, NoFittingBundleError
+from flowsieve.errors import FlowsieveError
 from flowsieve.flows.feeds import FEEDS
 
 DETECTOR = Detector.load(device="cpu")
@@ -83,10 +83,6 @@ def test_every_feed_answers_each_record_whatever_its_cells(feed, data):
     }
     changes = st.dictionaries(st.sampled_from(list(usual)), cells, max_size=4)
     records = [usual | change for change in data.draw(st.lists(changes, min_size=1, max_size=4))]
+    records = [usual, usual, *records]
     for container in ("ndjson", "csv"):
-        try:
-            assert (
-                len(classify(CONTAINERS[container]([usual, usual, *records]))) == len(records) + 2
-            )
-        except NoFittingBundleError:
-            pytest.fail(f"{feed.name} was not recognised in {container}")
+        assert len(classify(CONTAINERS[container](records))) == len(records)

@@ -9,7 +9,7 @@ from flowsieve.api.settings import ServiceSettings, is_loopback
 
 Headers = dict[bytes, bytes]
 
-_HEALTH_CHECKS = ("/healthz", "/readyz")
+HEALTH_CHECKS = ("/healthz", "/readyz")
 # A browser cannot send a token for a page. These hold no data, and ask for the token themselves.
 _PAGES = ("/", "/docs", "/openapi.json")
 _PAGE_FILES = ("/console/", "/docs/")
@@ -25,7 +25,7 @@ class Access:
         self._is_own_name = lru_cache(maxsize=64)(self._check_name)
 
     def check(self, path: str, headers: Headers) -> None:
-        if path in _HEALTH_CHECKS:
+        if path in HEALTH_CHECKS:
             return
         if self._token:
             scheme, _, token = headers.get(b"authorization", b"").partition(b" ")

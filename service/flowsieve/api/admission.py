@@ -34,14 +34,24 @@ class Lane:
         if len(self._arrivals) > 1 and now - self._arrivals[1] > MAX_QUEUE_SECONDS:
             raise overloaded()
         self._arrivals.append(now)
+
+        def unless_stale() -> bytes:
+            # A burst is let in before its wait shows.
+            if monotonic() - now > 2 * MAX_QUEUE_SECONDS:
+                raise overloaded()
+            return work()
+
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+            return await asyncio.get_running_loop().run_in_executor(self._thread, unless_stale)
         finally:
             self._arrivals.remove(now)
 
 
 class Bodies:
     """Counts the bytes of the request bodies in memory."""
+
+    unread = 0
+    """The bytes of replies that clients have yet to take. This process's connections keep it."""
 
     def __init__(self, settings: ServeSettings) -> None:
         self._max_body = settings.max_body_mb * MEGABYTE
@@ -52,7 +62,8 @@ class Bodies:
         """Refuse by the declared size, before anything is read."""
         if declared > self._max_body:
             raise self._too_large()
-        if self._held and self._held + declared > self._max_held:
+        held = self._held + Bodies.unread
+        if held and held + declared > self._max_held:
             raise overloaded()
 
     async def read(self, message: Message, receive: Receive) -> bytes:
@@ -68,7 +79,7 @@ class Bodies:
                 if size > self._max_body:
                     raise self._too_large()
                 # Bytes count as they arrive, so that a slow client reserves nothing.
-                if self._held > max(size, self._max_held):
+                if self._held + Bodies.unread > max(size, self._max_held):
                     raise overloaded()
                 if not message["more_body"]:
                     return b"".join(parts)

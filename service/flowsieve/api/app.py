@@ -1,5 +1,6 @@
 """The FastAPI app: health, models, metrics, incidents, the docs and the console."""
 
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, Literal
 
@@ -26,8 +27,8 @@ from flowsieve.api.watchers import Watchers
 _TOKEN = [Depends(HTTPBearer(auto_error=False))]
 
 
-def status_app(models: Models) -> FastAPI:
-    """The routes that `serve` and `stream` share."""
+def status_app(models: Models, trouble: Callable[[], str | None] = lambda: None) -> FastAPI:
+    """The routes that `serve` and `stream` share. `trouble` is a further reason to be unready."""
     # The docs page comes from this server, so it contacts nobody.
     app: FastAPI = FastAPIOffline(
         title="flowsieve",
@@ -53,6 +54,8 @@ def status_app(models: Models) -> FastAPI:
     async def readiness() -> schemas.Readiness:
         if models.failure:
             raise HTTPException(503, "the device has failed; the log says how")
+        if trouble():
+            raise HTTPException(503, "flows cannot be read or written; the log says why")
         providers = {bundle.provider for bundle in models.detector.bundles.values()}
         return schemas.Readiness(providers=sorted(providers))
 

@@ -1,5 +1,6 @@
 """The one wrapper around every route: access first, and every error as a problem."""
 
+from asyncio import CancelledError
 from collections.abc import Awaitable, Callable
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -27,7 +28,7 @@ class Gate:
             self._access.check(path, headers)
             if path == "/classify" and scope["method"] == "POST" and self._classify:
                 return await self._classify(scope, headers, receive, send)
-        except Exception as error:
+        except (Exception, CancelledError) as error:
             response = problem_for(error)
             if path == "/classify":
                 metrics.requests(response.status_code).inc()

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from flowsieve import metrics
+from flowsieve.api.spare import keep_spare, load_spare
 from flowsieve.detection.bundle import Bundle, find_bundles, read_manifest
 from flowsieve.detection.detector import Detector
 from flowsieve.detection.runtime import CPU, CUDA, Device
@@ -22,14 +23,21 @@ log = logging.getLogger(__name__)
 class Models:
     """A request takes `detector` once and keeps it, so both its stages are of one version."""
 
-    def __init__(self, source: str | None, device: Device) -> None:
+    def __init__(self, source: str | None, device: Device, spare: Path | None = None) -> None:
         self._source = source
         self._device = device
         self._wake = threading.Event()
         self._seen = self._fingerprint()
         self.failure: str | None = None
-        self.detector = Detector.load(source, device)
-        self._announce()
+        self._spare = spare
+        if spare and spare.is_dir():
+            self.detector = Detector(load_spare(spare, device))
+            self._announce()
+            self.reload()
+        else:
+            self.detector = Detector.load(source, device)
+            self._keep_spare()
+            self._announce()
 
     def judge(self, detector: Detector, flows: Flows, *, explain: bool = False) -> Verdicts:
         """Score a batch. A GPU that fails takes the service out of readiness."""
@@ -74,13 +82,18 @@ class Models:
         """Load everything first; if anything is wrong, what is serving goes on serving."""
         try:
             detector = Detector(map(self._load, self._folders()))
-        except (FlowsieveError, OSError) as error:
+        except Exception as error:  # Whatever it was, the next reload must still be tried.
             metrics.RELOADS.labels("refused").inc()
             log.error("kept the bundles in service", extra={"reason": str(error)})
             return
         retired, self.detector, self.failure = self.detector, detector, None
+        self._keep_spare()
         metrics.RELOADS.labels("loaded").inc()
         self._announce(*retired.bundles.values())
+
+    def _keep_spare(self) -> None:
+        if self._spare:
+            keep_spare(self.detector.bundles.values(), self._spare)
 
     def _folders(self) -> list[Path]:
         """A serving bundle whose folder is still there must load, even with its manifest gone."""

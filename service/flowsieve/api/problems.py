@@ -1,6 +1,7 @@
 """Errors as RFC 9457 problems. This is the one place that gives an error its HTTP status."""
 
 import logging
+from asyncio import CancelledError
 from http import HTTPStatus
 
 import msgspec
@@ -28,7 +29,7 @@ class RefusalError(FlowsieveError):
         self.status = status
 
 
-_STATUSES: dict[type[Exception], int] = {
+_STATUSES: dict[type[BaseException], int] = {
     UnreadableInputError: 400,
     InputTooLargeError: 413,
     UnsupportedFormatError: 415,
@@ -53,7 +54,13 @@ def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> 
     return Response(msgspec.json.encode(body), status, headers, MEDIA_TYPE)
 
 
-def problem_for(error: Exception) -> Response:
+def problem_for(error: BaseException) -> Response:
+    # uvicorn cancels the requests that outlast the drain.
+    if isinstance(error, CancelledError):
+        return problem(503, "the service is stopping; send this again")
+    if isinstance(error, MemoryError):
+        log.error("a request ran out of memory")
+        return problem(503, "the service is out of memory; send this again, or in smaller parts")
     status = error.status if isinstance(error, RefusalError) else _STATUSES.get(type(error))
     if status is None:
         log.error("a request failed", exc_info=error)

@@ -6,26 +6,28 @@ import socket
 import ssl
 import sys
 from collections.abc import Callable
+from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from flowsieve.alerts.service import Alerting
 from flowsieve.api.app import service_app
+from flowsieve.api.connections import LimitedConnection, allow_many_connections
 from flowsieve.api.listener import listen
 from flowsieve.api.models import Models
 from flowsieve.api.settings import ServeSettings, ServiceSettings
 from flowsieve.api.watchers import Incidents, Watchers
 from flowsieve.errors import FlowsieveError
 
-# Together under the ten seconds after which Docker kills a container.
-DRAIN_SECONDS = 6
 FLUSH_SECONDS = 3
 
 
 def http_server(app: ASGIApp, settings: ServiceSettings) -> uvicorn.Server:
+    allow_many_connections()
     config = uvicorn.Config(
         app,
+        http=partial(LimitedConnection, settings=settings),  # type: ignore[arg-type]
         ws="none",
         lifespan="off",
         log_config=None,
@@ -34,7 +36,6 @@ def http_server(app: ASGIApp, settings: ServiceSettings) -> uvicorn.Server:
         server_header=False,
         # Longer than shippers and load balancers keep a connection idle, so that they close first.
         timeout_keep_alive=75,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
     )
@@ -45,6 +46,13 @@ def http_server(app: ASGIApp, settings: ServiceSettings) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
+def handle_signals(stop: Callable[[], None], reload: Callable[[], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop())
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: reload())
+
+
 def serve(
     settings: ServeSettings,
     models: Models,
@@ -53,11 +61,9 @@ def serve(
 ) -> None:
     watchers = Watchers(aggregator)
     server = http_server(service_app(settings, models, watchers), settings)
+    server.config.timeout_graceful_shutdown = settings.drain_seconds
     # uvicorn raises the signal again once it has drained, which must not end the process early.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-    if hasattr(signal, "SIGHUP"):
-        signal.signal(signal.SIGHUP, lambda *_: models.request_reload())
+    handle_signals(lambda: setattr(server, "should_exit", True), models.request_reload)
     # A thread at work on a large request must give way quickly to the event loop.
     sys.setswitchinterval(0.0005)
     # Start-up's objects live for ever; a collection that skips them is too short to notice.

@@ -41,6 +41,12 @@ class ServiceSettings(BaseSettings):
     )
     tls_cert: FilePath | None = Field(None, description="serve HTTPS with this PEM certificate")
     tls_key: FilePath | None = Field(None, description="its key, if that is in another file")
+    client_timeout: float = Field(
+        10, gt=0, description="seconds in which a client must finish or move 16 KB"
+    )
+    max_connections: int = Field(
+        4096, ge=1, description="connections a worker holds before it answers 429"
+    )
 
     @field_validator("*", mode="before")
     @classmethod
@@ -71,5 +77,7 @@ class ServeSettings(AlertSettings, ServiceSettings):
     max_expanded_mb: int = Field(256, ge=1, description="the largest request, once decompressed")
     max_records: int = Field(500_000, ge=1, description="the most records in a request")
     max_pending_mb: int = Field(
-        128, ge=1, description="request bodies a worker holds before it answers 429"
+        128, ge=1, description="requests and unread replies a worker holds before it answers 429"
     )
+    # With the flush of alerts, under the ten seconds after which Docker kills a container.
+    drain_seconds: float = Field(6, gt=0, description="how long a stop waits for accepted requests")

@@ -7,9 +7,11 @@ import signal
 import socket
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowsieve.api.listener import listen
 from flowsieve.api.settings import ServeSettings
@@ -44,7 +46,14 @@ class _RemoteAggregator:
             return list(self._pipe.recv())
 
 
-def _work(settings: ServeSettings, listening: socket.socket, pipe: Connection) -> None:
+class _Post(NamedTuple):
+    """What a worker's replacement inherits."""
+
+    listening: socket.socket
+    spare: Path
+
+
+def _work(settings: ServeSettings, post: _Post, pipe: Connection) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     start_logging()
     threading.Thread(target=_stop_when_orphaned, daemon=True).start()
@@ -53,10 +62,10 @@ def _work(settings: ServeSettings, listening: socket.socket, pipe: Connection) -
 
     def report_start() -> list[socket.socket]:
         pipe.send(_STARTED)
-        return [listening]
+        return [post.listening]
 
     try:
-        models = Models(settings.models, settings.device)
+        models = Models(settings.models, settings.device, post.spare)
         serve(settings, models, _RemoteAggregator(pipe), report_start)
     except FlowsieveError as error:
         log.error(str(error))
@@ -71,10 +80,10 @@ def _stop_when_orphaned() -> None:
 
 
 class _Worker:
-    def __init__(self, settings: ServeSettings, listening: socket.socket, alerting: "Alerting"):
+    def __init__(self, settings: ServeSettings, post: _Post, alerting: "Alerting"):
         self.has_started = False
         ours, theirs = _SPAWN.Pipe()
-        self.process = _SPAWN.Process(target=_work, args=(settings, listening, theirs))
+        self.process = _SPAWN.Process(target=_work, args=(settings, post, theirs))
         self.process.start()
         theirs.close()
         self.relay = threading.Thread(target=self._relay, args=(ours, alerting), daemon=True)
@@ -93,7 +102,9 @@ class _Worker:
 
 
 def supervise(settings: ServeSettings) -> int:
-    with tempfile.TemporaryDirectory(prefix="flowsieve-metrics-") as folder:
+    if not hasattr(signal, "SIGHUP"):
+        raise FlowsieveError("--workers needs Linux or macOS")
+    with tempfile.TemporaryDirectory(prefix="flowsieve-") as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         from flowsieve.alerts.service import Alerting
         from flowsieve.api.server import FLUSH_SECONDS
@@ -102,27 +113,26 @@ def supervise(settings: ServeSettings) -> int:
         alerting = Alerting(settings, f"serve-{sockets[0].getsockname()[1]}")
         alerting.start()
         try:
-            return _keep_running(settings, sockets, alerting)
+            posts = [_Post(each, Path(folder, f"spare-{n}")) for n, each in enumerate(sockets)]
+            return _keep_running(settings, posts, alerting)
         finally:
             alerting.close(FLUSH_SECONDS)
 
 
-def _keep_running(
-    settings: ServeSettings, sockets: list[socket.socket], alerting: "Alerting"
-) -> int:
+def _keep_running(settings: ServeSettings, posts: list[_Post], alerting: "Alerting") -> int:
     from prometheus_client.multiprocess import mark_process_dead
 
-    stop = threading.Event()
-    workers = [_Worker(settings, listening, alerting) for listening in sockets]
+    from flowsieve.api.server import handle_signals
 
-    def pass_on_reload(*_: object) -> None:
+    stop = threading.Event()
+    workers = [_Worker(settings, post, alerting) for post in posts]
+
+    def pass_on_reload() -> None:
         for worker in workers:
             if worker.has_started and worker.process.pid and worker.process.is_alive():
                 os.kill(worker.process.pid, signal.SIGHUP)
 
-    signal.signal(signal.SIGHUP, pass_on_reload)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+    handle_signals(stop.set, pass_on_reload)
     has_served = False
     try:
         while not stop.is_set():
@@ -137,12 +147,12 @@ def _keep_running(
                 # Its counters' files stay, so that no total goes down.
                 mark_process_dead(worker.process.pid)  # type: ignore[no-untyped-call]
                 if not worker.has_started:
-                    stop.wait(_RESTART_PAUSE_SECONDS)
-                workers[slot] = _Worker(settings, sockets[slot], alerting)
+                    time.sleep(_RESTART_PAUSE_SECONDS)
+                workers[slot] = _Worker(settings, posts[slot], alerting)
         return 0
     finally:
-        for listening in sockets:
-            listening.close()
+        for post in posts:
+            post.listening.close()
         for worker in workers:
             worker.process.terminate()
         for worker in workers:

@@ -35,6 +35,8 @@ _DAMAGED = (
 def _reading(container: str) -> Iterator[None]:
     try:
         yield
+    except MemoryError:
+        raise
     except _DAMAGED as error:
         raise UnreadableInputError(f"not a whole {container} file: {str(error)[:200]}") from error
 

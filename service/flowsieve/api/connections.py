@@ -1,0 +1,119 @@
+"""Limits on connections, of which uvicorn has none: slow clients, long headers, their number."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from starlette.types import Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from flowsieve import metrics
+from flowsieve.api.access import HEALTH_CHECKS
+from flowsieve.api.admission import Bodies
+from flowsieve.api.problems import problem
+from flowsieve.api.settings import ServiceSettings
+
+MAX_HEADER_BYTES = 32_768
+# A client must finish, or move this much, within each time-out.
+PROGRESS_BYTES = 16_384
+_LOOKS_PER_TIMEOUT = 5
+_CLOSE = {"Connection": "close"}
+
+
+class LimitedConnection(HttpToolsProtocol):
+    """Progress is looked at on a timer, so that a request pays almost nothing for it."""
+
+    def __init__(self, *args: Any, settings: ServiceSettings, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._settings = settings
+        self._received = self._outside_body = self._idle_looks = self._unread = 0
+        self._progress: object = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        if len(self.connections) > self._settings.max_connections:
+            self.app = self._only_health_checks
+        self._look_later()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        self._hold(0)
+        super().connection_lost(exc)
+
+    def pause_writing(self) -> None:
+        self._hold(self.transport.get_write_buffer_size())
+        super().pause_writing()
+
+    def resume_writing(self) -> None:
+        self._hold(0)
+        super().resume_writing()
+
+    def _hold(self, unread: int) -> None:
+        Bodies.unread += unread - self._unread
+        self._unread = unread
+
+    def data_received(self, data: bytes) -> None:
+        request = self.cycle
+        self._received += len(data)
+        self._outside_body += len(data)
+        super().data_received(data)
+        if self.cycle is not request:
+            self._outside_body = 0
+        elif self._outside_body > MAX_HEADER_BYTES:
+            self._refuse(431, f"the headers are longer than {MAX_HEADER_BYTES:,} bytes")
+
+    def on_body(self, body: bytes) -> None:
+        self._outside_body = 0
+        super().on_body(body)
+
+    async def _only_health_checks(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] in HEALTH_CHECKS:
+            self.cycle.keep_alive = False
+            return await self.config.loaded_app(scope, receive, send)  # type: ignore[no-any-return]
+        metrics.requests(429).inc()
+        refusal = problem(429, "the service has too many connections", _CLOSE)
+        return await refusal(scope, receive, send)
+
+    def _look_later(self) -> None:
+        pause = self._settings.client_timeout / _LOOKS_PER_TIMEOUT
+        self._timer = self.loop.call_later(pause, self._look)
+
+    def _look(self) -> None:
+        unsent = self.transport.get_write_buffer_size()
+        progress = (self.cycle, self._received // PROGRESS_BYTES, unsent // PROGRESS_BYTES)
+        waits = unsent or self._waits_for_request()
+        self._idle_looks = self._idle_looks + 1 if waits and progress == self._progress else 0
+        self._progress = progress if waits else None
+        if self._idle_looks < _LOOKS_PER_TIMEOUT:
+            self._look_later()
+        elif unsent:
+            self.transport.abort()
+        else:
+            self._refuse(408, f"too little came in {self._settings.client_timeout:g} seconds")
+
+    def _waits_for_request(self) -> bool:
+        if self.timeout_keep_alive_task is not None or self.flow.read_paused:
+            return False
+        return self.cycle is None or self.cycle.response_complete or self.cycle.more_body
+
+    def _refuse(self, status: int, detail: str) -> None:
+        """Close, with an answer if a request has begun and has none yet."""
+        request = self.cycle
+        is_answered = (
+            request is not None and request.scope is self.scope and request.response_started
+        )
+        if self.scope is not None and not is_answered and not self.transport.is_closing():
+            metrics.requests(status).inc()
+            refusal = problem(status, detail, _CLOSE)
+            head = b"".join(b"%b: %b\r\n" % header for header in refusal.raw_headers)
+            self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[status], head, refusal.body))
+        self.transport.close()
+
+
+def allow_many_connections() -> None:
+    """The usual limit of 1,024 open files would be met before ours, and with no answer."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
