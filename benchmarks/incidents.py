@@ -104,10 +104,20 @@ def one_pass(detector, path):
 
 def syns(source, destination, port, start):
     count = len(start)
-    constants = dict(
-        protocol=6, duration=0, packets_out=1, bytes_out=44, packets_back=0, bytes_back=0
-    )
-    columns = dict(source=source, destination=destination, destination_port=port, start=start)
+    constants = {
+        "protocol": 6,
+        "duration": 0,
+        "packets_out": 1,
+        "bytes_out": 44,
+        "packets_back": 0,
+        "bytes_back": 0,
+    }
+    columns = {
+        "source": source,
+        "destination": destination,
+        "destination_port": port,
+        "start": start,
+    }
     columns |= constants | {"source_port": np.arange(count) % 30000 + 32768}
     return pa.table(
         {

@@ -72,7 +72,7 @@ def test_many_small_batches_are_read_as_one():
     aggregator.add(evidence_of(batches))
     (incident,) = aggregator.incidents()
     assert without_ids([incident]) == without_ids(incidents_of(records, family="scan"))
-    assert [sample["id"] for sample in incident["samples"]] == ["F0", "F1", "F2", "F3", "F4"]
+    assert [sample["id"] for sample in incident["samples"]] == ["F0", "F1", "F2"]
 
 
 def test_flows_that_share_an_id_are_not_resends():

@@ -1,5 +1,6 @@
 """An incident: its state between evaluations, and the record that users receive."""
 
+import re
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -150,8 +151,9 @@ def _reason(family: Family, tally: Tally) -> str:
         between = f" from {source} to {destination}" if source and destination else ""
         return f"The model named {next(iter(tally.attack_types), family)}{between}: {extent}."
     ports = _named(tally.ports, flows, "port ", "ports") or "ICMP"
+    what = _REASONS[rule].format(source=source, destination=destination, ports=ports)
     return (
-        _REASONS[rule].format(source=source, destination=destination, ports=ports)
+        re.sub("^about", "About", what)
         + f": {extent}, {tally.unanswered / flows:.0%} unanswered,"
         + f" {tally.attacks / flows:.0%} called attacks."
     )

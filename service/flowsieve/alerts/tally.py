@@ -20,7 +20,7 @@ from flowsieve.arrays import Indexes
 
 EXACT_UP_TO = 1024
 _COMMONEST = 5
-_SAMPLES = 5
+_SAMPLES = 3
 _PIECE = 2**15
 # A few strays that a flood or scan sweeps up do not turn its one source into "many".
 _DOMINANT_SHARE = 0.9
