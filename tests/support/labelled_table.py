@@ -4,12 +4,12 @@ import csv
 
 import numpy as np
 
-# For each label: how many rows, the usual services, and the typical bytes, packets and seconds.
+# For each label: how many rows, the usual services, and typical packet size, count and duration.
 KINDS = {
-    "ok": (200, ["http", "dns", "ssh"], (4000, 30, 5)),
-    "flood": (90, ["http", "dns"], (200, 300, 0.5)),
-    "sweep": (50, ["other"], (60, 2, 0.05)),
-    "guessing": (8, ["ssh"], (900, 12, 40)),
+    "ok": (200, ["http", "dns", "ssh"], (900, 30, 5)),
+    "flood": (90, ["http", "dns"], (100, 300, 0.5)),
+    "sweep": (50, ["other"], (100, 3, 0.05)),
+    "guessing": (8, ["ssh"], (200, 12, 40)),
 }
 LABEL_OPTIONS = ("--label", "verdict", "--benign-label", "ok")
 LABEL_SETTINGS = {"data.label_column": "verdict", "data.benign_label": "ok"}
@@ -24,9 +24,12 @@ def labelled_records(seed=0):
             records.append(
                 {
                     "service": str(random.choice(services)),
-                    "bytes": size,
-                    "packets": packets,
-                    "seconds": seconds,
+                    "protocol": "tcp",
+                    "duration": seconds,
+                    "packets_out": round(packets),
+                    "bytes_out": round(packets) * round(size),
+                    "packets_back": round(packets / 2),
+                    "bytes_back": round(packets / 2) * 60,
                     "rate": round(size / seconds, 1) if random.random() > 0.1 else None,
                     "noise": round(random.normal(), 3),
                     "verdict": label,

@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError
 
 from flowsieve_training.datasets.split import SplitSettings
 from flowsieve_training.plugins import Choice, RecipeError, Settings, describe
-from flowsieve_training.tables import MODELS, STEPS
+from flowsieve_training.tables import MODELS, STEPS, TUNERS
 
 BUILT_IN = Path(__file__).parent / "recipes"
 _STAGES = ("binary", "multiclass")
@@ -58,6 +58,8 @@ class Recipe(Settings):
         document = self.model_dump(mode="json")
         stages = (document["binary"], document["multiclass"])
         choices = [(STEPS, step) for part in (document, *stages) for step in part["steps"]]
+        if self.tuning:
+            document["tuning"] |= TUNERS.build(self.tuning).model_dump(mode="json")
         for table, choice in [*choices, *((MODELS, stage["model"]) for stage in stages)]:
             if self.epochs and "epochs" in table.find(choice["name"]).model_fields:
                 choice["epochs"] = self.epochs

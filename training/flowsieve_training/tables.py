@@ -30,6 +30,7 @@ STEPS: "Registry[Step]" = Registry(
     {
         "useful-inputs": "features.useful_inputs:UsefulInputs",
         "signed-log": "preprocessing.signed_log:SignedLog",
+        "drop-constant": "preprocessing.encoding:DropConstant",
         "drop-sparse": "preprocessing.encoding:DropSparse",
         "impute": "preprocessing.encoding:Impute",
         "one-hot": "preprocessing.encoding:OneHot",
@@ -54,7 +55,8 @@ STEPS: "Registry[Step]" = Registry(
         "pca": "features.pca:Pca",
         "autoencoder": "features.autoencoder:Autoencoder",
         "protocol-flows": "portable.protocol_flows:ProtocolFlows",
-        "even-draw": "portable.exporters:EvenDraw",
+        "even-draw": "portable.drawing:EvenDraw",
+        "no-conversations": "portable.drawing:NoConversations",
         "exporter-variants": "portable.exporters:ExporterVariants",
         "flow-shape": "portable.shape:FlowShape",
     },
@@ -64,6 +66,7 @@ MODELS: "Registry[Model]" = Registry(
     "model",
     {
         "step-network": "models.step_network:StepNetwork",
+        "plain-step-network": "portable.network:PlainStepNetwork",
         "mlp": "models.dense:Mlp",
         "dnn": "models.dense:Dnn",
         "cnn": "models.convolutional:Cnn",

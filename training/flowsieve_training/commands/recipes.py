@@ -51,7 +51,7 @@ def _show(recipe: Recipe) -> None:
 
 def _flattened(prefix: str, table: dict[str, Any]) -> Iterator[tuple[str, object]]:
     for key, value in table.items():
-        if key == "steps":
+        if key == "steps" and isinstance(value, list):
             names = [step["name"] for step in value]
             for number, step in enumerate(value):
                 name = step.pop("name")

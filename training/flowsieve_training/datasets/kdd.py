@@ -22,12 +22,16 @@ _REPEATS = ("20percent", "test-21", ".arff")
 
 class Kdd(Published):
     families = {"DoS": "dos", "Probe": "scan", "R2L": "infiltration", "U2R": "exploit"}  # noqa: RUF012
-    left_out = ("difficulty", "difficulty_level", "level")
 
     @classmethod
     def has_header(cls, header: Sequence[str]) -> bool:
         has_label = len(header) - len(KDD_FEATURES) in (1, 2)
         return has_label and has_columns(header, *KDD_FEATURES[:6])
+
+    def candidates(self, file: Path) -> list[str]:
+        """Leave out NSL-KDD's difficulty, under any name: it is worked out from the label."""
+        features = self.header(file)[: len(KDD_FEATURES)]
+        return [name for name in super().candidates(file) if name in features]
 
     def label_columns(self, file: Path) -> tuple[str, ...]:
         return self.header(file)[len(KDD_FEATURES) : len(KDD_FEATURES) + 1] or ("label",)

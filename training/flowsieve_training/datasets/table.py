@@ -15,8 +15,9 @@ from flowsieve.flows.plan import Target
 from flowsieve.flows.reader import read_file, read_header
 from flowsieve_training.datasets.base import DataSet, Label
 from flowsieve_training.datasets.columns import ColumnSurvey
-from flowsieve_training.datasets.rows import BENIGN
+from flowsieve_training.datasets.rows import BENIGN, Rows
 from flowsieve_training.plugins import TrainingDataError
+from flowsieve_training.task import Progress, quiet
 
 # A model that saw these would learn the capture's order, or the answer itself.
 _NEVER_INPUTS = frozenset(
@@ -38,7 +39,7 @@ class Tabular(DataSet):
         return tuple(name.strip() for name in read_header(file, self.column_names(file)))
 
     def inputs(self, files: Sequence[Path]) -> tuple[Input, ...]:
-        surveys = [ColumnSurvey(name) for name in self._candidates(files[0])]
+        surveys = [ColumnSurvey(name) for name in self.candidates(files[0])]
         names = [survey.name for survey in surveys]
         as_text = tuple(Input(name=name, vocabulary=(), may_be_blank=True) for name in names)
         for file in files if names else ():
@@ -51,7 +52,7 @@ class Tabular(DataSet):
             raise TrainingDataError(f"{files[0]} has no column of numbers or words to learn from")
         return inputs
 
-    def _candidates(self, file: Path) -> list[str]:
+    def candidates(self, file: Path) -> list[str]:
         header = self.header(file)
         labels = self.label_columns(file)
         for name in (*labels, *self.columns, *self.ignore):
@@ -113,6 +114,20 @@ class OwnTable(Tabular):
                 "For a table of your own, give --label and --benign-label"
             )
         return (self.label_column,)
+
+    def read(
+        self,
+        files: Sequence[Path],
+        inputs: tuple[Input, ...] | None = None,
+        progress: Progress = quiet,
+    ) -> Rows:
+        rows = super().read(files, inputs, progress)
+        if inputs is None and rows.labels.all():  # a bundle may well be scored on attacks alone
+            raise TrainingDataError(
+                f"no row has the benign label {self.benign_label!r}. Give --benign-label one of: "
+                + ", ".join(rows.label_names[1:20])
+            )
+        return rows
 
     def label(self, *cells: str) -> Label:
         name = _plain(cells[0])

@@ -51,13 +51,14 @@ class Network(Model):
             steps_per_execution=self.batches_per_call,
         )
         network.optimizer.build(network.trainable_variables)  # or the step is traced twice
-        watched = "val_loss" if len(task.validation) else "loss"
+        part = "val_" if len(task.validation) else ""
         # It never stops early. It is here to go back to the best epoch's weights.
-        callbacks = [
-            keras.callbacks.EarlyStopping(watched, patience=self.epochs, restore_best_weights=True)
-        ]
+        keep_best = keras.callbacks.EarlyStopping(
+            f"{part}accuracy", patience=self.epochs, restore_best_weights=True
+        )
+        callbacks = [keep_best]
         if self.schedule == "plateau":
-            callbacks.append(keras.callbacks.ReduceLROnPlateau(watched, 0.5, 2, min_lr=1e-5))
+            callbacks.append(keras.callbacks.ReduceLROnPlateau(f"{part}loss", 0.5, 2, min_lr=1e-5))
         history = fit_network(
             network, task, epochs=self.epochs, batch_size=self.batch_size, callbacks=callbacks
         )

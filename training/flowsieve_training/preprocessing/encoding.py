@@ -1,4 +1,4 @@
-"""Steps that turn blank cells and text fields into plain numbers."""
+"""Steps that drop empty columns, and turn blank cells and words into plain numbers."""
 
 from typing import Literal
 
@@ -12,6 +12,18 @@ from flowsieve_training.export.graphs import GraphBuilder
 from flowsieve_training.plugins import TrainingDataError
 from flowsieve_training.steps import ColumnStep, InputStep, Transform
 from flowsieve_training.task import Task
+
+
+class DropConstant(InputStep):
+    """Drop the columns that are the same in every training row."""
+
+    def choose(self, task: Task) -> Indexes:
+        rows = task.train.features
+        same = (rows == rows[0]) | (np.isnan(rows) & np.isnan(rows[0]))
+        kept = np.flatnonzero(~same.all(axis=0))
+        if not len(kept):
+            raise TrainingDataError("every column is the same in all training rows")
+        return kept
 
 
 class DropSparse(InputStep):

@@ -14,11 +14,11 @@ _LIMIT = 1e4  # a value far outside the training range must not overflow a netwo
 
 
 class MinMax(ColumnStep):
-    """Map each column's training range to 0..1."""
+    """Map each column's training range to 0..1, and any value beyond it to the nearer end."""
 
     def fit(self, task: Task) -> Transform:
         low = task.train.features.min(axis=0).astype(np.float64)
-        return _rescaled(task, low, task.train.features.max(axis=0) - low)
+        return _rescaled(task, low, task.train.features.max(axis=0) - low, (0.0, 1.0))
 
 
 class Standardise(ColumnStep):
@@ -26,7 +26,8 @@ class Standardise(ColumnStep):
 
     def fit(self, task: Task) -> Transform:
         features = task.train.features
-        return _rescaled(task, features.mean(0, np.float64), features.std(0, np.float64))
+        mean, spread = features.mean(0, np.float64), features.std(0, np.float64)
+        return _rescaled(task, mean, spread, (-_LIMIT, _LIMIT))
 
 
 class LogSkewed(ColumnStep):
@@ -48,9 +49,9 @@ class LogSkewed(ColumnStep):
         return Transform(graph.finish(result, len(skewed)), task.columns)
 
 
-def _rescaled(task: Task, origin: Floats, unit: Floats) -> Transform:
+def _rescaled(task: Task, origin: Floats, unit: Floats, ends: tuple[float, float]) -> Transform:
     graph = GraphBuilder(len(origin))
     usable = np.where(unit > np.finfo(np.float32).tiny, unit, 1.0)
     scaled = graph.op("Div", graph.op("Sub", graph.input, origin), usable)
     columns = tuple(Input(name=column.name) for column in task.columns)
-    return Transform(graph.finish(graph.op("Clip", scaled, -_LIMIT, _LIMIT), len(origin)), columns)
+    return Transform(graph.finish(graph.op("Clip", scaled, *ends), len(origin)), columns)

@@ -1,0 +1,94 @@
+"""The runs behind docs/papers.md, each with the paper's own figures and a budget in CPU seconds."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from flowsieve_training.recipe import BUILT_IN
+
+
+@dataclass(frozen=True)
+class Job:
+    data: str
+    recipe: str
+    claimed: str = "-"
+    """The paper's accuracy in per cent: of stage 1, then of stage 2, or its only figure."""
+    budget: float | None = None
+    settings: Mapping[str, object] = field(default_factory=dict)
+    outliers_first: bool = False
+    """Use Kamal and Mashaly's protocol, which removes outliers before it splits."""
+
+    @property
+    def name(self) -> str:
+        return self.recipe + ("-own-protocol" if self.outliers_first else "")
+
+
+DATA_SETS = ("cicids2017", "nf-bot-iot-v2", "cse-cic-ids2018", "nsl-kdd", "unsw-nb15", "kdd99")
+# The baselines get the hybrids' steps for this data set.
+IOT_STEPS = tomllib.loads((BUILT_IN / "autoencoder-cnn-iot.toml").read_text())["set"]
+# The full pack and 500 trees would leave the networks none of the budget.
+_SMALL_PACK = {
+    "tuning.wolves": 3,
+    "tuning.rounds": 1,
+    "tuning.max_rows": 6000,
+    "tuning.trial": {"both.steps.catboost.trees": 20, "epochs": 10, "time_budget": None},
+    "both.steps.catboost.trees": 100,
+}
+_CLASSIFIERS = ("decision-tree", "naive-bayes", "mlp", "random-forest", "xgboost", "knn")
+
+JOBS = (
+    Job("cicids2017", "autoencoder-cnn", "99.90 / 99.95", 150),
+    Job("cicids2017", "transformer-dnn", "99.92 / 99.96", 130),
+    Job("cicids2017", "hactd-net", "99.60", 90),
+    Job("cicids2017", "trbm-net", "99.88", 120),
+    Job("nsl-kdd", "transformer-cnn-lstm", "99.5 / 99.7", 90, _SMALL_PACK),
+    Job("unsw-nb15", "transformer-cnn-lstm", "99.6 / 99.16", 90, _SMALL_PACK),
+    Job("kdd99", "emlp-cnn", "98.5", 35),
+    Job("kdd99", "svm", "95.2"),
+    Job("cicids2017", "cnn", "99.83 / 99.94", 75),
+    Job("cicids2017", "autoencoder", "99.73 / 99.93", 30),
+    Job("cicids2017", "dnn", "99.88 / 99.94", 45),
+    Job("nf-bot-iot-v2", "autoencoder-cnn-iot", "99.98 / 97.95", 40),
+    Job("nf-bot-iot-v2", "transformer-dnn-iot", "99.98 / 97.90", 40),
+    Job("nf-bot-iot-v2", "hactd-net", "99.85", 35),
+    Job("nf-bot-iot-v2", "trbm-net", "99.72", 45),
+    Job("nf-bot-iot-v2", "cnn", "99.97 / 97.87", 25, IOT_STEPS),
+    Job("nf-bot-iot-v2", "autoencoder", "99.94 / 97.81", 15, IOT_STEPS),
+    Job("nf-bot-iot-v2", "dnn", "99.96 / 97.83", 20, IOT_STEPS),
+    Job("cicids2017", "autoencoder-cnn", "99.90 / 99.95", 150, outliers_first=True),
+    Job("cicids2017", "transformer-dnn", "99.92 / 99.96", 130, outliers_first=True),
+    *(Job("cse-cic-ids2018", name, "94.5" if name == "knn" else "-") for name in _CLASSIFIERS),
+    *(Job(data, "default") for data in DATA_SETS),
+)
+
+GRID_DATA = "cse-cic-ids2018"
+GRID_ROWS = 5_000
+_DEEP = {"name": "autoencoder", "hidden": [70, 60, 50, 40]}
+SELECTIONS = {
+    "p-value": {"name": "regression-p-value"},
+    "LASSO": {"name": "lasso"},
+    "IncMSE": {"name": "forest-importance", "measure": "inc-mse", "trees": 100},
+    "IncNodePurity": {"name": "forest-importance", "measure": "inc-node-purity", "trees": 100},
+    "Boruta": {"name": "boruta", "trees": 50, "rounds": 30},
+}
+AUTOENCODERS = {
+    "AE1": {"name": "autoencoder", "hidden": [50]},
+    "AE2": _DEEP,
+    "AE3": _DEEP | {"dropout": 0.25},
+    "AE4": _DEEP | {"dropout": 0.1},
+    "AE5": _DEEP | {"dropout": 0.5},
+    "AE6": _DEEP | {"dropout": 0.75},
+}
+ON_EVERY_REDUCTION = {
+    "Tree": {"name": "decision-tree"},
+    "Bayes": {"name": "naive-bayes"},
+    "Forest": {"name": "random-forest"},
+    "XGBoost": {"name": "xgboost"},
+}
+ON_SELECTIONS_ONLY = {
+    **{
+        f"MLP{depth}": {"name": "mlp", "sizes": [64] * depth, "epochs": 20, "batch_size": 64}
+        for depth in (2, 3, 4, 5)
+    },
+    "KNN": {"name": "knn"},
+}
