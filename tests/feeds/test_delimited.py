@@ -40,6 +40,7 @@ WAYS = {
     "a title and empty rows": "Flows, 1 January\n\n" + table(ending="\n,,,,,,,,,,\n\n"),
     "a total row": table() + "Total,,1,1,1,6,9,90,90,9000,9000\n",
     "two files joined": HEADER + "".join(ROWS[:2]) + HEADER + "".join(ROWS[2:]),
+    "a comma after each record": HEADER + "".join(ROWS).replace("\n", ",\n"),
     "no final line break": table().rstrip(),
 }
 
@@ -54,10 +55,11 @@ def test_a_resaved_table_reads_as_the_clean_one(way):
     assert not any(batch.errors for batch in batches)
 
 
-def test_a_comma_that_could_be_either_mark_is_not_guessed():
-    body = b"protocol;duration;packets_out;bytes_out\ntcp;1,250;9;900\n"
+@pytest.mark.parametrize("cell", ["1,250", "1.250"])
+def test_a_mark_that_could_be_either_is_not_guessed(cell):
+    body = f"protocol;duration;packets_out;bytes_out\ntcp;{cell};9;900\n"
 
-    assert read(body).errors == {0: "duration: expected a number, got '1,250'"}
+    assert f"{cell} (thousands, or a fraction?)" in read(body.encode()).errors[0]
 
 
 def test_a_list_in_another_column_does_not_make_points_into_thousands():

@@ -19,7 +19,7 @@ from flowsieve.flows.containers.dialect import (
     sniff,
     split_line,
 )
-from flowsieve.flows.containers.notation import may_be_number, plain_numbers
+from flowsieve.flows.containers.notation import may_be_number, plain_numbers, without_guesses
 from flowsieve.flows.feeds import recognise
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.limits import BATCH_RECORDS, MAX_RECORD_BYTES
@@ -97,8 +97,11 @@ def _read_block(block: bytes, dialect: Dialect, plan: Plan) -> Table:
         block = block[:last_line]
     cells, misshapen = _parse(block, dialect, plan)
 
+    unsure = () if dialect.decimal_mark else [plan.columns[name] for name in plan.slots]
+
     def as_written(index: int) -> pa.StringArray:
-        return cells.column(str(index))
+        column = cells.column(str(index))
+        return without_guesses(column) if index in unsure else column
 
     def respelt(index: int) -> pa.StringArray:
         return plain_numbers(as_written(index), dialect.decimal_mark)

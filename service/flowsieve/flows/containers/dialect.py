@@ -4,13 +4,16 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 
 from flowsieve.errors import UnreadableInputError
 from flowsieve.flows.containers.notation import DecimalMark, decimal_mark
 from flowsieve.flows.feeds import FEEDS, recognise
+from flowsieve.flows.headerless import data_set_columns
 
 _SAMPLE_BYTES = 1 << 17
 _SAMPLE_LINES = 24
+_TWO_SHORT_LINES = re.compile(rb"([^\n]{1,8192})\n([^\n]{1,8192})")
 ZEEK_FIELDS = "#fields"
 # IoT-23 joins its label columns on with three spaces.
 SPACED_TAB = "   "
@@ -21,7 +24,7 @@ _PREAMBLE = re.compile(rb"(?:\s*#(?:\w*separator|\w+_field|path|open|close)\b.*\
 class Dialect:
     header: tuple[str, ...]
     delimiter: str
-    decimal_mark: DecimalMark = None
+    decimal_mark: DecimalMark = "."
     spaced_tabs: bool = False
     quoted: bool = True
 
@@ -32,6 +35,12 @@ def is_preamble(text: bytes) -> bool:
 
 def sniff(text: bytes, names: tuple[str, ...] | None = None) -> tuple[Dialect, int]:
     """Give the dialect and where the records start. `names` stands in for a header row."""
+    top = None if names else _TWO_SHORT_LINES.match(text)
+    if top and (usual := _comma_header(top[1])):
+        # Only a quoted cell could hold a decimal comma.
+        is_plain = text.find(b'"', 0, _SAMPLE_BYTES) < 0
+        if is_plain and top[2].count(b",") + 1 == len(usual.header):
+            return usual, top.start(2)
     lines, offset = [], 0
     for raw in text[:_SAMPLE_BYTES].split(b"\n", 20 * _SAMPLE_LINES)[: 20 * _SAMPLE_LINES]:
         line = raw.decode(errors="replace").rstrip("\r ")
@@ -55,6 +64,13 @@ def sniff(text: bytes, names: tuple[str, ...] | None = None) -> tuple[Dialect, i
         if not names and _is_header(row, width):
             return Dialect(_fit(row, width), delimiter, mark), end
     raise UnreadableInputError("the input is neither JSON nor a table with a header row")
+
+
+@lru_cache(maxsize=32)
+def _comma_header(line: bytes) -> Dialect | None:
+    """The dialect of an exporter's own CSV, which a sender repeats in every request."""
+    header = tuple(line.decode(errors="replace").rstrip("\r ").split(","))
+    return Dialect(header, ",") if recognise(header) and ZEEK_FIELDS not in header[0] else None
 
 
 def _zeek_dialect(line: str) -> Dialect:
@@ -90,7 +106,7 @@ def _split_best(lines: list[str]) -> tuple[str, list[list[str]], int]:
 
 def _unnamed_columns(row: list[str]) -> tuple[str, ...] | None:
     found = (feed.unnamed_columns(row) for feed in FEEDS if feed.unnamed_columns)
-    return next(filter(None, found), None)
+    return next(filter(None, found), None) or data_set_columns(row)
 
 
 def _is_header(row: list[str], width: int) -> bool:

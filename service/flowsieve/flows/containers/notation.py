@@ -13,8 +13,9 @@ DecimalMark = Literal[".", ","] | None
 _SPACES = " '\u00a0\u202f\u2019"
 _MINUS = "\u2212"
 # `1,234` and `1.234` could be either notation, so they are no evidence.
-_HAS_FRACTION = re.compile(
+_SHOWS_POINT_NOTATION = re.compile(
     r"-?(0\.\d+|\d{4,}\.\d+|[\d,]+\.(\d\d?|\d{4,})|[\d,]+,\d{3}\.\d+)([eE][+-]?\d+)?"
+    r"|[1-9]\d{0,2}(,\d{3}){2}"
 )
 _WITHOUT_SPACES = str.maketrans("", "", _SPACES)
 _SWAPPED = str.maketrans(".,", ",.")
@@ -23,22 +24,29 @@ _SWAPPED = str.maketrans(".,", ",.")
 def decimal_mark(rows: Iterable[list[str]], delimiter: str) -> DecimalMark:
     """Go by most cells, since a list such as `80,8080` looks like a fraction too."""
     cells = [cell for row in rows for cell in row]
-    commas = sum(_has_fraction(cell.translate(_SWAPPED)) for cell in cells if "," in cell)
-    if not commas and delimiter == ",":
+    commas = sum(_shows_points(cell.translate(_SWAPPED)) for cell in cells if "," in cell)
+    # A spreadsheet that writes decimal commas separates cells with semicolons or tabs.
+    if not commas and delimiter not in ";\t":
         return "."
-    points = sum(_has_fraction(cell) for cell in cells if "." in cell)
+    points = sum(_shows_points(cell) for cell in cells if "." in cell)
     if commas > points:
         return ","
     return "." if points else None
 
 
-def _has_fraction(cell: str) -> bool:
-    return _HAS_FRACTION.fullmatch(cell.translate(_WITHOUT_SPACES)) is not None
+def _shows_points(cell: str) -> bool:
+    return _SHOWS_POINT_NOTATION.fullmatch(cell.translate(_WITHOUT_SPACES)) is not None
 
 
 def may_be_number(text: str) -> bool:
     """Whether `plain_numbers` is worth trying for a cell that did not read as one."""
     return text.rstrip("'\"")[-1:].isdigit()
+
+
+def without_guesses(column: pa.StringArray) -> pa.StringArray:
+    """In a file that shows no notation, spoil the cells that depend on it, and say why."""
+    either = r"^ *(-?[1-9]\d{0,2}[.,]\d{3}) *$"
+    return pc.replace_substring_regex(column, either, r"\1 (thousands, or a fraction?)")
 
 
 def plain_numbers(column: pa.StringArray, mark: DecimalMark) -> pa.StringArray:

@@ -21,7 +21,7 @@ def _counters(table: Table) -> Counters:
 
 
 def _without_flow(table: Table) -> Mask:
-    return map_distinct(table.text("status"), lambda status: status.upper() in _WITHOUT_FLOW) == 1
+    return map_distinct(table.text("status"), lambda status: status.upper() in _WITHOUT_FLOW) > 0
 
 
 def _default_format(cells: list[str]) -> tuple[str, ...] | None:

@@ -16,7 +16,7 @@ def _counters(table: Table) -> Counters:
 
 
 def _other_events(table: Table) -> Mask:
-    return map_distinct(table.text("event_type"), lambda kind: name_key(kind) != "flow") == 1
+    return map_distinct(table.text("event_type"), lambda kind: name_key(kind) != "flow") > 0
 
 
 FEED = Feed(
