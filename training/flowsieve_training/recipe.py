@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError
 
 from flowsieve_training.datasets.split import SplitSettings
-from flowsieve_training.plugins import Choice, RecipeError, Settings, describe
+from flowsieve_training.plugins import Choice, RecipeError, Registry, Settings, describe
 from flowsieve_training.tables import MODELS, STEPS, TUNERS
 
 BUILT_IN = Path(__file__).parent / "recipes"
@@ -57,10 +57,11 @@ class Recipe(Settings):
         """Check every step's and model's settings, and write out those left at their default."""
         document = self.model_dump(mode="json")
         stages = (document["binary"], document["multiclass"])
-        choices = [(STEPS, step) for part in (document, *stages) for step in part["steps"]]
+        choices: list[tuple[Registry[Any], Any]] = [(MODELS, stage["model"]) for stage in stages]
+        choices += [(STEPS, step) for part in (document, *stages) for step in part["steps"]]
         if self.tuning:
-            document["tuning"] |= TUNERS.build(self.tuning).model_dump(mode="json")
-        for table, choice in [*choices, *((MODELS, stage["model"]) for stage in stages)]:
+            choices.append((TUNERS, document["tuning"]))
+        for table, choice in choices:
             if self.epochs and "epochs" in table.find(choice["name"]).model_fields:
                 choice["epochs"] = self.epochs
             choice |= table.build(Choice(**choice)).model_dump(mode="json")

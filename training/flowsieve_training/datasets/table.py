@@ -89,7 +89,7 @@ class Published(Tabular):
 
     def named(self, name: str) -> Label:
         if name.casefold() in ("normal", BENIGN):
-            return BENIGN
+            return "benign"
         for known, family in self.families.items():
             if known.casefold() == name.casefold():
                 return AttackClass(name=known, family=family)
@@ -132,7 +132,7 @@ class OwnTable(Tabular):
     def label(self, *cells: str) -> Label:
         name = _plain(cells[0])
         if name.casefold() == _plain(self.benign_label).casefold():
-            return BENIGN
+            return "benign"
         if name.casefold() == BENIGN:
             raise TrainingDataError(
                 f"some rows are labelled {name!r}, but the benign label is {self.benign_label!r}"

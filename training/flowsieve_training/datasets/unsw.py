@@ -31,7 +31,7 @@ class Unsw(Published):
 
     def label(self, *cells: str) -> Label:
         category, is_attack = cells
-        return BENIGN if is_attack == "0" else self.named(category.replace("Backdoors", "Backdoor"))
+        return self.named(BENIGN if is_attack == "0" else category.replace("Backdoors", "Backdoor"))
 
     def is_official_test(self, file: Path) -> bool:
         return "testing" in file.name.lower()

@@ -11,7 +11,7 @@ from flowsieve_training.evaluation.metrics import Results
 from flowsieve_training.evaluation.report_charts import detection_charts, training_charts
 from flowsieve_training.evaluation.scoring import Evaluation
 from flowsieve_training.evaluation.tables import Figures, result_figures
-from flowsieve_training.pipeline import Trained
+from flowsieve_training.pipeline import FittedStage, Trained
 
 Entry = tuple[str, Evaluation, Trained | None]
 """A name, its evaluation, and its training if that was part of this run."""
@@ -70,7 +70,11 @@ def _confusions(results: Results) -> dict[str, _Confusion]:
 
 
 def _counts(trained: Trained) -> dict[str, _Counts]:
-    phases = {"Shared steps": trained, "Stage 1": trained.binary, "Stage 2": trained.multiclass}
+    phases: dict[str, Trained | FittedStage] = {
+        "Shared steps": trained,
+        "Stage 1": trained.binary,
+        "Stage 2": trained.multiclass,
+    }
     return {
         title: {
             name: (count, phase.counts_after[name]) for name, count in phase.counts_before.items()

@@ -41,7 +41,7 @@ def detection_charts(evaluations: Mapping[str, Evaluation]) -> dict[str, str]:
             precision[name] = curve[1], curve[0]
     if not roc:
         return {}
-    left = _chart("ROC curve", "False-positive rate", "Recall", roc)
+    left = _chart("ROC curve", "False-positive rate", "Recall", roc, "steps-post")
     # Detectors differ at low rates, which a linear axis squeezes into one corner.
     left.axes[0].set_xscale("symlog", linthresh=1e-4, linscale=0.5)
     left.axes[0].set_xticks(
@@ -82,8 +82,7 @@ def _chart(
         dashes = _DASHES[lap % len(_DASHES)]
         axes.plot(x, y, dashes, color=_COLOURS[colour], drawstyle=drawstyle, marker=marker)
     axes.set(title=title, xlabel=across, ylabel=up)
-    below = {"loc": "upper left", "bbox_to_anchor": (0, -0.16), "ncols": 2, "frameon": False}
-    axes.legend(axes.lines, list(lines), **below)
+    axes.legend(axes.lines, list(lines), loc="upper left", bbox_to_anchor=(0, -0.16), frameon=False)
     return figure
 
 

@@ -66,8 +66,9 @@ class NearestNeighbours(Model):
         def vote(rows: Matrix) -> Floats:
             squares = cdist(rows, train.features, "sqeuclidean")
             last = np.partition(squares, count - 1, axis=1)[:, count - 1 : count]
-            votes: Floats = (squares < last + _TIE) @ ballots
-            return votes / votes.sum(axis=1, keepdims=True)
+            votes = (squares < last + _TIE) @ ballots
+            shares: Floats = votes / votes.sum(axis=1, keepdims=True)
+            return shares
 
         def predict(rows: Matrix) -> Matrix:
             blocks = np.array_split(rows, len(rows) // _ROWS_PER_PREDICTION + 1)
