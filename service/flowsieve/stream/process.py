@@ -1,0 +1,39 @@
+"""A stream worker's process: the worker, with health checks and metrics beside it."""
+
+import gc
+import threading
+
+from flowsieve.alerts.aggregator import Aggregator
+from flowsieve.api.access import Access
+from flowsieve.api.app import status_app
+from flowsieve.api.gate import Gate
+from flowsieve.api.listener import listen
+from flowsieve.api.models import Models
+from flowsieve.api.server import handle_signals, http_server
+from flowsieve.stream.clients import Clients
+from flowsieve.stream.settings import StreamSettings
+from flowsieve.stream.worker import Worker
+
+
+def run_worker(settings: StreamSettings) -> None:
+    # A faulty allow-list should stop the worker now, not when it is first given a partition.
+    Aggregator(settings.allow)
+    clients = Clients(settings)
+    models = Models(settings.models, settings.device)
+    stop = threading.Event()
+    with clients.explained():
+        worker = Worker(settings, models, clients, stop)
+        app = Gate(status_app(models, lambda: worker.trouble), Access(settings))
+        server = http_server(app, settings)
+        server.config.timeout_graceful_shutdown = 1
+        handle_signals(stop.set, models.request_reload)
+        http = threading.Thread(target=server.run, args=(listen(settings),), name="http")
+        http.start()
+        gc.freeze()
+        try:
+            with models.watched():
+                worker.run()
+        finally:
+            # Left running, uvloop's thread can crash the interpreter as that shuts down.
+            server.should_exit = True
+            http.join()
