@@ -23,6 +23,7 @@ from flowsieve.arrays import Floats, Indexes, Mask
 from flowsieve.detection.manifest import UNKNOWN
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.connections import Counters, Endpoints
+from flowsieve.flows.plan import Plan
 from flowsieve.flows.table import Table
 
 _CONFIDENT = 0.8
@@ -74,11 +75,18 @@ class _Batch:
         self._parts = parts
         self._manifest = parts[0].manifest
         self.offsets = np.cumsum([0, *map(len, parts)])
-        self._size = size = int(self.offsets[-1])
         self._score = np.concatenate([part.score for part in parts])
         self._attacks = np.concatenate([part.attack_rows for part in parts])
         self._attacks += np.repeat(self.offsets[:-1], [len(part.attack_rows) for part in parts])
-        endpoints, counters = self._read()
+        # With no addresses and no times, all there is to know of benign flows is their number.
+        attacks_only = not _has_endpoints(parts[0].flows.plan)
+        self._positions = self._attacks if attacks_only else np.arange(len(self._score))
+        self._passed_over = 0
+        if attacks_only:
+            self._passed_over = int(np.count_nonzero(~np.isnan(self._score))) - len(self._attacks)
+            self._score, self._attacks = self._score[self._attacks], np.arange(len(self._attacks))
+        self._size = size = len(self._score)
+        endpoints, counters = self._read(attacks_only=attacks_only)
         unknown, nobody = np.full(size, np.nan), pa.nulls(size, pa.string())
         self._endpoints = endpoints or Endpoints(nobody, nobody, unknown, unknown, unknown)
         self._counters = counters or Counters(*[unknown] * len(Counters.__slots__))
@@ -86,21 +94,22 @@ class _Batch:
     def owner(self, rows: Indexes) -> Indexes:
         return self.offsets.searchsorted(rows, "right") - 1
 
-    def _read(self) -> tuple[Endpoints | None, Counters | None]:
+    def _read(self, *, attacks_only: bool) -> tuple[Endpoints | None, Counters | None]:
         first = self._parts[0].flows
         feed = first.plan.feed
-        if len(self._parts) == 1:
+        if len(self._parts) == 1 and not attacks_only:
             return first.endpoints, first.counters
         # A reading has a fixed cost far above that of one flow.
         tables = [part.flows.table for part in self._parts]
-        table = Table(
-            np.concatenate([each.numbers for each in tables]),
-            first.table.slots,
-            {
-                name: pa.concat_arrays([each.text(name) for each in tables])
-                for name in first.plan.texts
-            },
-        )
+        numbers = [each.numbers for each in tables]
+        texts = {
+            name: pa.concat_arrays([each.text(name) for each in tables])
+            for name in first.plan.texts
+        }
+        if attacks_only:
+            numbers = [part.flows.table.numbers[part.attack_rows] for part in self._parts]
+            texts = {name: column.take(self._positions) for name, column in texts.items()}
+        table = Table(np.concatenate(numbers), first.table.slots, texts)
         with np.errstate(all="ignore"):
             return (
                 feed.endpoints.read(table) if feed.endpoints else None,
@@ -152,6 +161,7 @@ class _Batch:
             telling &= ~addressed | (family == FAMILIES.index("dos"))
         notable = telling | (traits & _NOTABLE != 0)
         (kept,) = notable.nonzero()
+        positions = self._positions[kept]
         (attacks,) = (family[kept] >= 0).nonzero()
         model = pa.repeat(f"{self._manifest.name} {self._manifest.version}", len(attacks))
         attack_type = pa.array(attack_types).take(classes[notable[self._attacks]])
@@ -176,17 +186,18 @@ class _Batch:
             score=self._score[kept],
             family=family[kept],
             seed=np.zeros(len(kept), np.uint8),
-            id=self._ids(kept),
+            id=self._ids(positions),
             attack_type=_scatter(attack_type, attacks, len(kept)),
             model=_scatter(model, attacks, len(kept)),
             explanation=pa.nulls(len(kept), pa.string()),
         )
         rows.fingerprint = self._fingerprints(rows, kept, (timed & addressed)[kept])
         if len(attacks):
-            rows.explanation = self._explanations(rows, kept)
+            rows.explanation = self._explanations(rows, positions)
         hours, counts = np.unique(start[scored & ~addressed] // HOUR, return_counts=True)
         unaddressed = Counter(dict(zip(map(int, hours), counts.tolist(), strict=True)))
-        return Evidence(rows, kept, distinct(contacts[carried & countable]), unaddressed)
+        unaddressed += Counter({int(now // HOUR): self._passed_over})
+        return Evidence(rows, positions, distinct(contacts[carried & countable]), unaddressed)
 
     def _fingerprints(self, rows: Rows, kept: Indexes, identified: Mask) -> Keys:
         counted = (getattr(self._counters, name)[kept] for name in Counters.__slots__)
@@ -215,7 +226,7 @@ class _Batch:
         return pa.array([None if each is None else _id_text(each) for each in chosen], pa.string())
 
     def _explanations(self, rows: Rows, kept: Indexes) -> pa.StringArray:
-        chosen = worth_explaining(rows, self._size)
+        chosen = worth_explaining(rows, int(self.offsets[-1]))
         owners = self.owner(kept[chosen])
         texts: dict[int, bytes] = {}
         for owner in list(dict.fromkeys(owners.tolist()))[:_EXPLAINED_BATCHES]:
@@ -224,6 +235,11 @@ class _Batch:
             texts.update(zip(own.tolist(), map(msgspec.json.encode, reasons), strict=True))
         places = np.array(sorted(texts), np.intp)
         return _scatter(pa.array([texts[row] for row in places], pa.string()), places, len(rows))
+
+
+def _has_endpoints(plan: Plan) -> bool:
+    reading = plan.feed.endpoints
+    return reading is not None and not set(reading.fields).isdisjoint(plan.texts)
 
 
 def _scatter(texts: pa.StringArray, places: Indexes, size: int) -> pa.StringArray:

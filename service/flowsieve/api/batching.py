@@ -13,7 +13,6 @@ from flowsieve.api.replies import encode, opening
 from flowsieve.detection.detector import Detector
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.containers.layout import Layout
-from flowsieve.flows.containers.rows import TableBuilder
 from flowsieve.flows.flows import Flows
 
 Reply = asyncio.Future[bytes | None]
@@ -48,8 +47,7 @@ class Batcher:
         if not waiting:
             return
         started = perf_counter()
-        builder = TableBuilder(layout.plan)
-        layout.add(list(chain.from_iterable([records for records, _ in waiting])), builder)
+        builder = layout.gather(list(chain.from_iterable([records for records, _ in waiting])))
         flows = Flows(layout.plan, builder.build())
         ends = list(accumulate([len(records) for records, _ in waiting]))
         if flows.errors:

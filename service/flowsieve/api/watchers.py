@@ -13,7 +13,7 @@ from flowsieve.detection.verdicts import Verdicts
 
 FLUSH_SECONDS = 0.25
 # Past this many records the caller flushes, which keeps the buffer small at any rate.
-FLUSH_RECORDS = 16_384
+FLUSH_RECORDS = 32_768
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,10 @@ class Incidents(Protocol):
 
     def submit(self, evidence: Evidence) -> None: ...
     def incidents(self) -> list[dict[str, Any]]: ...
+
+
+def _on_event_loop() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 class Watchers:
@@ -38,7 +42,7 @@ class Watchers:
     def add(self, verdicts: Verdicts) -> None:
         self._buffer.append(verdicts)
         self._records += len(verdicts)
-        if self._records > FLUSH_RECORDS and threading.current_thread().name != "MainThread":
+        if self._records > FLUSH_RECORDS and not _on_event_loop():
             self.flush()
 
     def incidents(self) -> list[dict[str, Any]]:

@@ -4,10 +4,12 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import NamedTuple
 
 from flowsieve.errors import FlowsieveError, MissingExtraError
+from flowsieve.without_pandas import without_pandas
 
 
 class Command(NamedTuple):
@@ -67,7 +69,8 @@ def _run(arguments: list[str]) -> int:
     try:
         module = import_module(command.module)
         module.add_arguments(parsers[arguments[0]])
-        status: int = module.run(parser.parse_args(arguments))
+        with nullcontext() if command.extra == "train" else without_pandas():
+            status: int = module.run(parser.parse_args(arguments))
     except ModuleNotFoundError as error:
         if command.extra is None:
             raise

@@ -1,6 +1,8 @@
 """Records that are already columns: Arrow, Parquet and data frames."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -19,11 +21,15 @@ _UNITS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 def table_from_columns(plan: Plan, rows: int, column_at: Callable[[int], pa.Array]) -> Table:
     """Read what the plan asks for. `column_at` takes a position in the plan's header."""
-    numbers = np.empty((len(plan.slots), rows))
-    table = Table(numbers.T, plan.slots, {})
-    texts = {}
-    for name, index in plan.columns.items():
-        column = column_at(index)
+    columns = {name: column_at(index) for name, index in plan.columns.items()}
+    texts: dict[str, pa.StringArray] = {}
+    numbers = _parse_together([columns[name] for name in plan.slots], rows)
+    if numbers is None:
+        numbers = np.empty((len(plan.slots), rows))
+    else:
+        columns = {name: column for name, column in columns.items() if name not in plan.slots}
+    table = Table(numbers.T, plan.slots, texts)
+    for name, column in columns.items():
         try:
             if name == ID:
                 whole = pa.types.is_integer(column.type)
@@ -34,18 +40,27 @@ def table_from_columns(plan: Plan, rows: int, column_at: Callable[[int], pa.Arra
                 numbers[plan.slots[name]], bad_rows = _as_numbers(column)
                 if len(bad_rows):
                     shown = map(show, column.take(bad_rows).to_pylist())
-                    table.bad_cells += map(BadCell, bad_rows.tolist(), [name] * rows, shown)
+                    table.bad_cells += map(BadCell, bad_rows.tolist(), repeat(name), shown)
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
             if name in plan.scored:
                 problem = f"cannot read a column of {column.type}"
                 raise UnreadableInputError(f"{plan.spelling(name)}: {problem}") from error
             if name in plan.slots:
                 numbers[plan.slots[name]] = np.nan
-    table.texts = texts
     return table
 
 
+def _parse_together(columns: list[pa.Array], rows: int) -> Floats | None:
+    """One cast does for all columns, if they are text with nothing but numbers and nulls."""
+    if columns and all(type(column) is pa.StringArray for column in columns):
+        with suppress(pa.ArrowInvalid):
+            return as_floats(pa.concat_arrays(columns)).reshape(len(columns), rows)
+    return None
+
+
 def _as_text(column: pa.Array) -> pa.StringArray:
+    if pa.types.is_floating(column.type):
+        column = pa.array(as_floats(column), from_pandas=True)
     if pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp(column.type.unit))
     return tidy_text(column.cast(pa.string()))

@@ -19,7 +19,7 @@ _MAX_LAYOUTS = 8
 class _Part(NamedTuple):
     block: Block
     layout: Layout | None
-    records: list[Any]
+    records: TableBuilder | list[Any]
 
 
 class JsonReader:
@@ -56,7 +56,8 @@ class JsonReader:
     def _decode(self, block: Block) -> _Part:
         for layout in self._layouts:
             if (records := layout.decode_block(block)) is not None:
-                return _Part(block, layout, records)
+                # Packed at once, while the decoded objects are still in the processor's cache.
+                return _Part(block, layout, layout.gather(records))
         return _Part(block, None, block.decode_any())
 
     def _read_known(self, parts: list[_Part], earlier: Plan | None) -> Flows | None:
@@ -68,12 +69,12 @@ class JsonReader:
         builder = TableBuilder(plan)
         known = 0
         for part in parts:
-            if part.layout is layout:
-                layout.add(part.records, builder)
+            if part.layout is layout and isinstance(part.records, TableBuilder):
+                builder.extend(part.records)
                 known += len(part.records)
             else:
                 add_records(strays.take(_as_dictionaries(part)), builder)
-        if strays.key_sets:
+        if not set(plan.header).issuperset(strays.header(plan.feed)):
             self._learn(plan, strays)
             if locate(plan.fields, strays.header(plan.feed)).keys() - plan.columns.keys():
                 return None
@@ -112,8 +113,8 @@ class JsonReader:
                 shape = merge_shapes(shape, shape_of(key_set.example, MAX_NESTING))
         if not header or (old and shape == old.shape):
             return
-        # msgspec takes no key with a quote or a control character; those stay on the general path.
-        with suppress(ValueError, KeyError):
+        # Some keys make no layout, such as one with a quote. They stay on the general path.
+        with suppress(ValueError, KeyError, TypeError):
             layout = Layout(self._planner.plan(plan.feed, plan.target, tuple(header)), shape)
             others = [known for known in self._layouts if known is not old]
             self._layouts = (layout, *others[: _MAX_LAYOUTS - 1])
@@ -127,7 +128,7 @@ def first_keys(head: bytes) -> tuple[str, ...]:
 
 
 def _as_dictionaries(part: _Part) -> list[Any]:
-    return part.block.decode_any() if part.layout else part.records
+    return part.records if isinstance(part.records, list) else part.block.decode_any()
 
 
 def _same_route(one: Plan, other: Plan) -> bool:

@@ -10,6 +10,7 @@ import msgspec
 
 from flowsieve.flows.containers.json_text import MALFORMED, Block
 from flowsieve.flows.containers.rows import TableBuilder
+from flowsieve.flows.feed import locate
 from flowsieve.flows.plan import Plan
 
 # Key by key, what the records held: a nested Shape, or the type of a plain value.
@@ -53,6 +54,9 @@ class Layout:
         self.shape = shape
         self._numbers = {plan.header[plan.columns[name]] for name in plan.slots}
         self._wanted = {plan.header[index] for index in plan.columns.values()}
+        # A record without one of these may have that field under its other spelling.
+        doubled = locate(plan.fields, [name for name in plan.header if name not in self._wanted])
+        self._required = {plan.header[plan.columns[name]] for name in doubled}
         self._attributes: dict[str, str] = {}
         record: Any = self._record_type(shape, "", "")
         envelope = msgspec.defstruct(
@@ -67,7 +71,7 @@ class Layout:
         self._text_of = {name: attrgetter(path[name]) for name in path if name not in plan.slots}
 
     def _record_type(self, shape: Shape, prefix: str, path: str) -> type[msgspec.Struct]:
-        fields: list[tuple[str, Any, Any]] = []
+        fields: list[Any] = []
         for index, (key, held) in enumerate(shape.items()):
             name, attribute = prefix + key, f"f{index}"
             if isinstance(held, dict) and any(w.startswith(name + ".") for w in self._wanted):
@@ -76,7 +80,9 @@ class Layout:
                 continue
             if self._attributes.setdefault(name, path + attribute) != path + attribute:
                 raise KeyError(f"{name} comes both dotted and nested")
-            if name in self._numbers:
+            if name in self._required:
+                fields.append((attribute, float | None if name in self._numbers else Any))
+            elif name in self._numbers:
                 fields.append((attribute, float | None, math.nan))
             elif name not in self._wanted and (isinstance(held, dict) or held is list):
                 fields.append((attribute, msgspec.Raw, None))
@@ -84,7 +90,13 @@ class Layout:
                 fields.append((attribute, Any, None))
         names = {f"f{index}": key for index, key in enumerate(shape)}
         return msgspec.defstruct(
-            "Record", fields, rename=names, forbid_unknown_fields=True, frozen=True, gc=False
+            "Record",
+            fields,
+            rename=names,
+            forbid_unknown_fields=True,
+            frozen=True,
+            kw_only=True,
+            gc=False,
         )
 
     def decode_body(self, body: bytes) -> list[Any] | None:
@@ -111,7 +123,9 @@ class Layout:
         decode = self._body.decode if block.is_array else self._lines.decode_lines
         return decode(block.text)  # type: ignore[no-any-return]
 
-    def add(self, records: list[Any], builder: TableBuilder) -> None:
+    def gather(self, records: list[Any]) -> TableBuilder:
+        builder = TableBuilder(self.plan)
         builder.add_floats(list(map(self._numbers_of, records)))
         for name, text_of in self._text_of.items():
             builder.texts[name] += map(text_of, records)
+        return builder

@@ -2,8 +2,10 @@
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
+from functools import cache
 from itertools import starmap
 from numbers import Integral, Real
 from typing import Any
@@ -19,19 +21,27 @@ from flowsieve.flows.table import BadCell, Table
 _PLAIN_IDS = frozenset((str, int, type(None)))
 
 
+@cache
+def _packer(width: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{width}d").pack
+
+
 class TableBuilder:
     """Takes each record's numbers in the plan's slot order, and its texts by field."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.rows = 0
-        self.texts: dict[str, list[Any]] = {
-            name: [] for name in plan.columns if plan.fields[name].text
-        }
-        self._pack = struct.Struct(f"{len(plan.slots)}d").pack
+        self.texts: dict[str, list[Any]] = {name: [] for name in plan.texts}
+        if ID in plan.columns:
+            self.texts[ID] = []
+        self._pack = _packer(len(plan.slots))
         self._packed: list[bytes] = []
         self._spelt_out: list[tuple[int, int, str]] = []
         self._broken: dict[int, str] = {}
+
+    def __len__(self) -> int:
+        return self.rows
 
     def add_floats(self, rows: Sequence[Sequence[float | None]]) -> None:
         try:
@@ -47,6 +57,13 @@ class TableBuilder:
                 self._add_row(msgspec.convert(row, list[float | None], strict=False))
             except (ValueError, OverflowError):
                 self._add_row([self._number(slot, cell) for slot, cell in enumerate(row)])
+
+    def extend(self, other: "TableBuilder") -> None:
+        """Take the rows of a builder that was given only floats."""
+        self._packed += other._packed
+        self.rows += other.rows
+        for name, column in self.texts.items():
+            column += other.texts[name]
 
     def add_broken(self, problem: str) -> None:
         self._broken[self.rows] = problem
@@ -99,15 +116,22 @@ def _is_blank(cell: object) -> bool:
 
 
 def _text_column(cells: list[Any]) -> pa.StringArray:
-    try:
-        return tidy_text(pa.array(cells, pa.string()))
-    except (pa.ArrowException, UnicodeError):
-        pass
-    try:
-        return pa.array(cells, from_pandas=True).cast(pa.string())
-    except (pa.ArrowException, UnicodeError, OverflowError):
-        texts = [None if _is_blank(cell) else _text(cell) for cell in cells]
-        return tidy_text(pa.array(texts, pa.string()))
+    kinds = set(map(type, cells)) - {type(None)}
+    with suppress(UnicodeError, OverflowError):
+        if kinds <= {str}:
+            return tidy_text(pa.array(cells, pa.string()))
+        if kinds == {int}:
+            return pa.array(cells, pa.int64()).cast(pa.string())
+        if kinds == {float}:
+            return pa.array(cells, pa.float64(), from_pandas=True).cast(pa.string())
+    return tidy_text(pa.array(list(map(_text_cell, cells)), pa.string()))
+
+
+def _text_cell(cell: object) -> str | None:
+    """Spell a number as Arrow does, so that its text does not depend on its neighbours' types."""
+    if _is_blank(cell):
+        return None
+    return _text(cell).removesuffix(".0") if isinstance(cell, float) else _text(cell)
 
 
 def _ids(cells: list[Any]) -> list[str | int | float | None]:
