@@ -56,7 +56,7 @@ def _run(arguments: list[str]) -> int:
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     parsers = {
-        name: commands.add_parser(name, help=entry.summary, description=entry.summary.capitalize())
+        name: commands.add_parser(name, help=entry.summary, description=entry.summary)
         for name, entry in COMMANDS.items()
     }
     if not arguments or arguments[0] not in COMMANDS:

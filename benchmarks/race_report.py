@@ -1,0 +1,57 @@
+"""The race's tables and plot."""
+
+_RACED = {
+    "batch": ("1,000 flows a request", "flows_per_s", "flows/s"),
+    "single": ("1 flow a request, 64 connections", "flows_per_s", "flows/s"),
+    "lone": ("p99 of a lone flow", "p99_ms", "ms"),
+}
+_TENSOR_SERVERS = ("MLServer", "Triton")
+
+
+def _best(results, work):
+    """Each server's figure, with batching on or off, whichever is better."""
+    _, measure, _ = _RACED[work]
+    ranked = sorted((row for row in results if row["work"] == work), key=lambda r: r["flows_per_s"])
+    return {row["server"]: row[measure] for row in ranked}
+
+
+def _figure(value, unit):
+    return f"{value:.2f}" if unit == "ms" else f"{float(f'{value:.3g}'):,.0f}"
+
+
+def _label(server):
+    return f"{server} (tensor)" if server in _TENSOR_SERVERS else server
+
+
+def print_tables(results):
+    columns = {work: best for work in _RACED if (best := _best(results, work))}
+    print("| Server |", *(f"{_RACED[work][0]}, {_RACED[work][2]} |" for work in columns))
+    print("|---|" + "--:|" * len(columns))
+    for server in dict.fromkeys(row["server"] for row in results):
+        cells = (f"{_figure(best[server], _RACED[work][2])} |" for work, best in columns.items())
+        print(f"| {_label(server)} |", *cells)
+    print("\n| flowsieve's body | flows/s | MB/s |\n|---|--:|--:|")
+    for row in results:
+        if row["server"] == "flowsieve" and row["work"] not in ("single", "lone"):
+            print(f"| {row['work']} | {_figure(row['flows_per_s'], '')} | {row['mb_per_s']:.0f} |")
+    for row in results:
+        if row["failures"]:
+            print(f"{row['server']} failed {row['failures']} requests of '{row['work']}'")
+
+
+def draw(results, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 2.9), layout="constrained")
+    servers = [name for name in _best(results, "batch") if name != "Empty handler"]
+    for axes, (work, (title, _, unit)) in zip(
+        figure.subplots(1, 3, sharey=True), _RACED.items(), strict=True
+    ):
+        values = [_best(results, work)[server] for server in servers]
+        colours = ["#0b6bcb" if server == "flowsieve" else "#a9b2bc" for server in servers]
+        bars = axes.barh(list(map(_label, servers)), values, color=colours)
+        axes.bar_label(bars, [_figure(value, unit) for value in values], padding=3)
+        axes.set(title=title, xlabel=unit + (", less is better" if unit == "ms" else ""), xticks=[])
+        axes.margins(x=0.22)
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.savefig(path, dpi=110)
