@@ -11,6 +11,7 @@ from tests.support.exporters import zeek_flow
 from tests.support.flows import lookup, mixed, probe
 
 from flowsieve import Detector
+from flowsieve.detection.manifest import Input
 from flowsieve.errors import (
     FlowsieveError,
     InputTooLargeError,
@@ -18,6 +19,7 @@ from flowsieve.errors import (
     UnreadableInputError,
 )
 from flowsieve.flows.containers import json_text
+from flowsieve.flows.plan import Target
 from flowsieve.flows.reader import Reader
 
 DETECTOR = Detector.load(device="cpu")
@@ -119,6 +121,17 @@ def test_a_later_record_may_bring_a_field_that_earlier_ones_left_out():
     short = {name: value for name, value in full.items() if name != "duration"}
     (flows,) = practised(short).read_bytes(json.dumps([short] * 900 + [full]).encode())
     assert flows.counters.duration[-1] == full["duration"]
+
+
+def test_a_key_left_out_is_no_blank():
+    inputs = (Input(name="a", may_be_blank=True), Input(name="b", may_be_blank=True))
+    reader = Reader([Target("own", "table", inputs)])
+    for _ in range(2):
+        (flows,) = reader.read_bytes(b'[{"a": 1, "b": null}, {"a": 1, "b": 2}, {"a": 1}]')
+        assert flows.errors == {2: "b: missing"}
+    for body in (b'{"a": 1}', b'{"colour": "red"}'):
+        with pytest.raises(NoFittingBundleError):
+            list(reader.read_bytes(body))
 
 
 def test_bare_infinity_is_read_and_text_that_looks_like_it_is_kept():

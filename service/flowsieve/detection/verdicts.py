@@ -175,4 +175,5 @@ class Verdicts(Sequence[dict[str, Any]]):
 
 
 def _rounded(values: Matrix) -> Floats:
-    return np.rint(values * np.float64(10**DECIMALS)) / 10**DECIMALS
+    rounded: Floats = np.rint(values * np.float64(10**DECIMALS)) / 10**DECIMALS
+    return rounded

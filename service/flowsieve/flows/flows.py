@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from flowsieve.arrays import Floats, Mask, Matrix
 from flowsieve.flows.connections import Counters, Endpoints
-from flowsieve.flows.feed import Presence
 from flowsieve.flows.plan import Plan
 from flowsieve.flows.portable import portable_features
 from flowsieve.flows.table import Table
@@ -81,8 +80,7 @@ class Flows:
         self._check_ranges()
         for name in plan.texts:
             column = self.table.texts[name]
-            required = name in plan.scored and plan.fields[name].presence is Presence.REQUIRED
-            if required and column.null_count:
+            if column.null_count and name in plan.required:
                 self._refuse_all(column.is_null().to_numpy(zero_copy_only=False), name, "missing")
 
     def _check_ranges(self) -> None:
@@ -94,7 +92,7 @@ class Flows:
             return
         if may_be_blank.any():
             sound |= may_be_blank & ~np.isfinite(values)
-        rows = self._flows_among(~sound.all(axis=1))
+        rows = self._flows_among(np.asarray(~sound.all(axis=1)))
         for row, slot in zip(rows, sound[rows].argmin(axis=1).tolist(), strict=True):
             value = values[row, slot]
             problem = f"expected {lowest[slot]:g} to {highest[slot]:g}, got {value:g}"

@@ -69,16 +69,28 @@ class Plan:
         )
 
     @cached_property
-    def absent(self) -> tuple[str, ...]:
-        """Required fields that the header lacks."""
-        return self.lacking(Presence.REQUIRED)
+    def required(self) -> tuple[str, ...]:
+        """The fields that must have a value."""
+        return self._scored_with(Presence.REQUIRED)
 
-    def lacking(self, *kinds: Presence) -> tuple[str, ...]:
-        return tuple(
-            name
-            for name in self.scored
-            if name not in self.columns and self.fields[name].presence in kinds
-        )
+    @cached_property
+    def named(self) -> tuple[str, ...]:
+        """The keys that a record must have. Only live exporters leave their blanks out."""
+        return self.required if self.target.view == "portable" else self.scored
+
+    @cached_property
+    def absent(self) -> tuple[str, ...]:
+        """The keys that every record lacks."""
+        return tuple(name for name in self.named if name not in self.columns)
+
+    def lacking(self, *, sparse: bool) -> tuple[str, ...]:
+        if sparse:
+            return self.absent
+        needed = self._scored_with(Presence.REQUIRED, Presence.MAY_BE_BLANK)
+        return tuple(name for name in needed if name not in self.columns)
+
+    def _scored_with(self, *kinds: Presence) -> tuple[str, ...]:
+        return tuple(name for name in self.scored if self.fields[name].presence in kinds)
 
     def spelling(self, name: str) -> str:
         """The field's name as the user wrote it."""
@@ -107,10 +119,9 @@ class Planner:
     def choose(self, feed: Feed, header: Sequence[str], *, sparse: bool = False) -> Plan:
         """Pick the bundle that uses most fields. `sparse` records leave their blanks out."""
         plans = [self.plan(feed, target, header) for target in self._candidates(feed)]
-        kinds = [Presence.REQUIRED] if sparse else [Presence.REQUIRED, Presence.MAY_BE_BLANK]
         # Where a feed mixes in other events, a batch may well hold no flow at all.
         mixed = sparse and feed.skipped is not None
-        fitting = [plan for plan in plans if not plan.lacking(*kinds)]
+        fitting = [plan for plan in plans if not plan.lacking(sparse=sparse)]
         if not fitting and mixed:
             fitting = [plan for plan in plans if plan.target.view != "table"]
         if fitting:
@@ -118,7 +129,7 @@ class Planner:
         nearest = max(plans, key=_share_present, default=None)
         if nearest is None or (feed is NO_EXPORTER and not _share_present(nearest)):
             raise NoFittingBundleError(self._describe_mismatch(feed, header))
-        missing = ", ".join(nearest.spelling(name) for name in nearest.lacking(*kinds))
+        missing = ", ".join(nearest.spelling(name) for name in nearest.lacking(sparse=sparse))
         raise NoFittingBundleError(
             f"these {nearest.feed.name} records lack fields that the "
             f"'{nearest.target.name}' bundle needs: {missing}"

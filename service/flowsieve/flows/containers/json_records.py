@@ -123,7 +123,8 @@ class JsonReader:
 def first_keys(head: bytes) -> tuple[str, ...]:
     """Every key that the first block of records has."""
     batch = Records()
-    batch.take(next(decode_blocks(head, (), Block.decode_any)) or ())
+    records = next(decode_blocks(head, (), Block.decode_any))
+    batch.take(records or ())
     return tuple({key: None for key_set in batch.key_sets.values() for key in key_set.keys})
 
 

@@ -54,9 +54,10 @@ class Layout:
         self.shape = shape
         self._numbers = {plan.header[plan.columns[name]] for name in plan.slots}
         self._wanted = {plan.header[index] for index in plan.columns.values()}
-        # A record without one of these may have that field under its other spelling.
+        # Only the general path can tell a blank from a missing key, or look for another spelling.
+        named = [name for name in plan.named if name in plan.columns and name not in plan.required]
         doubled = locate(plan.fields, [name for name in plan.header if name not in self._wanted])
-        self._required = {plan.header[plan.columns[name]] for name in doubled}
+        self._required = {plan.header[plan.columns[name]] for name in (*doubled, *named)}
         self._attributes: dict[str, str] = {}
         record: Any = self._record_type(shape, "", "")
         envelope = msgspec.defstruct(
@@ -121,7 +122,7 @@ class Layout:
 
     def _decode(self, block: Block) -> list[Any]:
         decode = self._body.decode if block.is_array else self._lines.decode_lines
-        return decode(block.text)  # type: ignore[no-any-return]
+        return decode(block.text)
 
     def gather(self, records: list[Any]) -> TableBuilder:
         builder = TableBuilder(self.plan)

@@ -1,7 +1,7 @@
 """Records as dictionaries, each of which may have other keys than the last."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
@@ -23,7 +23,7 @@ Keys = tuple[str, ...]
 _MAX_KEY_SETS = 2_000
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _feed_of(keys: Keys) -> Feed:
     return recognise(keys) or NO_EXPORTER
 
@@ -95,13 +95,21 @@ def _flatten(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dic
     return flat
 
 
-@lru_cache(maxsize=256)
-def _getters(plan: Plan, keys: Keys) -> tuple[Callable[[Any], Any], dict[str, Any]]:
-    """Find the plan's fields among these keys, however spelt. Position -1 holds None."""
-    found = locate(plan.fields, keys)
-    numbers = tuple_getter(itemgetter, [found.get(name, -1) for name in plan.slots])
-    texts = [name for name in plan.columns if name not in plan.slots]
-    return numbers, {name: itemgetter(found.get(name, -1)) for name in texts}
+class _Picker:
+    """Finds a plan's fields among a record's values, however its keys are spelt."""
+
+    def __init__(self, plan: Plan, keys: Keys) -> None:
+        found = locate(plan.fields, keys)
+        # The last value is always None, and stands for a key that the record lacks.
+        self.numbers_of = tuple_getter(itemgetter, [found.get(name, -1) for name in plan.slots])
+        texts = [name for name in plan.columns if name not in plan.slots]
+        self.text_of = {name: itemgetter(found.get(name, -1)) for name in texts}
+        # Where a blank is allowed, a missing key would pass for one.
+        unnamed = [name for name in plan.named if name not in found and name not in plan.required]
+        self.problem = f"{plan.spelling(unnamed[0])}: missing" if unnamed else None
+
+
+_picker = lru_cache(maxsize=64)(_Picker)
 
 
 def add_records(rows: Sequence[tuple[KeySet | str, Any]], builder: TableBuilder) -> None:
@@ -114,10 +122,12 @@ def add_records(rows: Sequence[tuple[KeySet | str, Any]], builder: TableBuilder)
             for _ in values:
                 builder.add_broken(key_set)
             continue
-        numbers_of, text_of = _getters(plan, key_set.keys)
-        builder.add_anything(list(map(numbers_of, values)))
-        for name, get in text_of.items():
+        picker, first = _picker(plan, key_set.keys), len(builder)
+        builder.add_anything(list(map(picker.numbers_of, values)))
+        for name, get in picker.text_of.items():
             builder.texts[name] += map(get, values)
+        if picker.problem:
+            builder.broken |= dict.fromkeys(range(first, len(builder)), picker.problem)
 
 
 def no_records_error(rows: Sequence[tuple[KeySet | str, Any]]) -> UnreadableInputError:

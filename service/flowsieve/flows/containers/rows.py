@@ -38,7 +38,7 @@ class TableBuilder:
         self._pack = _packer(len(plan.slots))
         self._packed: list[bytes] = []
         self._spelt_out: list[tuple[int, int, str]] = []
-        self._broken: dict[int, str] = {}
+        self.broken: dict[int, str] = {}
 
     def __len__(self) -> int:
         return self.rows
@@ -66,7 +66,7 @@ class TableBuilder:
             column += other.texts[name]
 
     def add_broken(self, problem: str) -> None:
-        self._broken[self.rows] = problem
+        self.broken[self.rows] = problem
         self._add_row([math.nan] * len(self.plan.slots))
         for column in self.texts.values():
             column.append(None)
@@ -93,7 +93,7 @@ class TableBuilder:
         plan = self.plan
         numbers = np.frombuffer(bytearray().join(self._packed)).reshape(self.rows, len(plan.slots))
         texts = {name: _text_column(self.texts[name]) for name in plan.texts}
-        table = Table(numbers, plan.slots, texts, broken_rows=self._broken)
+        table = Table(numbers, plan.slots, texts, broken_rows=self.broken)
         if ID in self.texts:
             table.ids = _ids(self.texts[ID])
         if self._spelt_out:
