@@ -26,6 +26,8 @@ _SHARED_STEPS_SHARE = 0.3
 _BINARY_SHARE = 0.55
 _STAGE_STEPS_SHARE = 0.4
 
+_BENIGN_SAMPLE = 40_000
+
 
 class Tuner(Settings):
     @abstractmethod
@@ -54,6 +56,8 @@ class FittedStage:
 class Trained:
     recipe: Recipe
     inputs: tuple[Input, ...]
+    unscaled: Part
+    """The training rows as the scaler takes them, after the row steps that come before it."""
     classes: tuple[AttackClass, ...]
     scaler: onnx.ModelProto
     binary: FittedStage
@@ -87,6 +91,7 @@ class Trained:
 class _Prepared:
     task: Task
     inputs: tuple[Input, ...]
+    unscaled: Part
     graphs: list[onnx.ModelProto] = field(default_factory=list)
     histories: dict[str, History] = field(default_factory=dict)
 
@@ -110,6 +115,7 @@ def fit(recipe: Recipe, split: Split, progress: Progress = quiet) -> Trained:
     return Trained(
         recipe=recipe,
         inputs=shared.inputs,
+        unscaled=shared.unscaled,
         classes=tuple(by_name[name] for name, count in multiclass.counts_after.items() if count),
         scaler=chain(shared.graphs, len(shared.inputs), len(task.columns)),
         binary=binary,
@@ -160,7 +166,7 @@ def _until(task: Task, end: float, share: float) -> Task:
 
 
 def _apply(choices: Sequence[Choice], task: Task) -> _Prepared:
-    prepared = _Prepared(task, task.columns)
+    prepared = _Prepared(task, task.columns, task.train)
     for number, choice in enumerate(choices):
         step = STEPS.build(choice)
         if not step.enabled:
@@ -182,6 +188,8 @@ def _apply(choices: Sequence[Choice], task: Task) -> _Prepared:
             prepared.graphs.append(transform.graph)
             if transform.history != History():
                 prepared.histories[f"{task.stage} {choice.name}"] = transform.history
+        if not prepared.graphs:
+            prepared.unscaled = task.train
         task.progress(f"Preparing the {task.stage} columns and rows", (number + 1) / len(choices))
     prepared.task = task
     return prepared
@@ -192,19 +200,23 @@ def _transformed(task: Task, graph: onnx.ModelProto, columns: tuple[Input, ...])
         replace(part, features=run_graph(graph, part.features))
         for part in (task.train, task.validation)
     )
-    return replace(task, train=train, validation=validation, columns=columns)
+    benign = None if task.benign is None else run_graph(graph, task.benign)
+    return replace(task, train=train, validation=validation, columns=columns, benign=benign)
 
 
 def _binary_task(task: Task) -> Task:
     train, validation = (
-        replace(part, labels=np.minimum(part.labels, 1)) for part in (task.train, task.validation)
+        replace(part, labels=np.minimum(part.labels, 1), kinds=part.labels)
+        for part in (task.train, task.validation)
     )
     classes = (BENIGN, "attack")
     return replace(task, stage="binary", train=train, validation=validation, classes=classes)
 
 
 def _multiclass_task(task: Task) -> Task:
-    return replace(_trained_classes(task, lowest=1), stage="multiclass")
+    rows = np.random.default_rng(task.seed).permutation(np.flatnonzero(task.train.labels == 0))
+    benign = task.train.features[rows[:_BENIGN_SAMPLE]]
+    return replace(_trained_classes(task, lowest=1), stage="multiclass", benign=benign)
 
 
 def _trained_classes(task: Task, lowest: int = 0) -> Task:

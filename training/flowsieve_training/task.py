@@ -29,6 +29,8 @@ class Part:
     weights: Matrix | None = None
     sources: Indexes | None = None
     """Which data set or capture each row is from."""
+    kinds: Indexes | None = None
+    """In the binary stage, the labels as they were before all attacks became one."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -39,6 +41,7 @@ class Part:
             self.labels[rows],
             None if self.weights is None else self.weights[rows],
             None if self.sources is None else self.sources[rows],
+            None if self.kinds is None else self.kinds[rows],
         )
 
 
@@ -58,6 +61,8 @@ class Task:
     """The reading of `clock` at which the time budget ends."""
     progress: Progress = quiet
     clock: Callable[[], float] = time.monotonic
+    benign: Matrix | None = None
+    """In the multiclass stage, a sample of the benign training rows."""
 
     def class_counts(self) -> dict[str, int]:
         counts = np.bincount(self.train.labels, minlength=len(self.classes))

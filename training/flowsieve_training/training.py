@@ -153,4 +153,7 @@ def _behind_encoder(trained: Trained, split: Split) -> tuple[Trained, Split]:
     parts = Split(
         encoded(split.train), encoded(split.validation), encoded(split.test), split.method
     )
-    return replace(trained, inputs=codes, scaler=chain([], width, width)), parts
+    unscaled = replace(
+        trained.unscaled, features=run_graph(trained.scaler, trained.unscaled.features)
+    )
+    return replace(trained, inputs=codes, unscaled=unscaled, scaler=chain([], width, width)), parts

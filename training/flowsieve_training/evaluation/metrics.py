@@ -53,6 +53,8 @@ class Results(BaseModel):
     """Stage 2 on every true attack, whatever stage 1 said."""
     end_to_end: MulticlassResults
     sources: dict[str, BinaryResults]
+    best_guess_accuracy: float | None
+    """Stage 2's accuracy if it never said `unknown`."""
     unknown_share: float | None
     """Of the detected attacks of a class that the bundle has, those it called `unknown`."""
     calibration_error: float | None

@@ -8,9 +8,8 @@ from flowsieve.arrays import Indexes, Mask, Matrix
 from flowsieve.detection.bundle import Bundle
 from flowsieve.detection.manifest import UNKNOWN
 from flowsieve_training.datasets.rows import BENIGN, Rows
+from flowsieve_training.datasets.split import row_hashes
 from flowsieve_training.evaluation import metrics
-
-_ROWS_PER_RUN = 2048
 
 
 @dataclass(frozen=True)
@@ -30,17 +29,15 @@ def evaluate(bundle: Bundle, rows: Rows) -> Evaluation:
     truth = np.array([labels.index(name) for name in rows.label_names])[rows.labels]
     is_attack = rows.labels > 0
     features = rows.features_for(bundle.manifest.inputs)
-
-    score = np.zeros(len(rows), np.float32)
-    answers = np.full(len(rows), labels.index(BENIGN))
-    probabilities = np.zeros((len(rows), len(own)), np.float32)
-    for start in range(0, len(rows), _ROWS_PER_RUN):
-        block = features[start : start + _ROWS_PER_RUN]
-        scores = bundle.score(block)
-        score[start : start + len(block)] = scores.score
-        answers[start + scores.attack_rows] = _or_unknown(scores.classes, labels)
-        if len(attacks := np.flatnonzero(is_attack[start : start + len(block)])):
-            probabilities[start + attacks] = bundle.multiclass(bundle.scaler(block[attacks]))
+    # Equal flows get equal verdicts, and some data sets are mostly repeats.
+    _, distinct, copy_of = np.unique(row_hashes(features), return_index=True, return_inverse=True)
+    scores = bundle.score(features[distinct])
+    answers = np.full(len(distinct), labels.index(BENIGN))
+    answers[scores.attack_rows] = _or_unknown(scores.classes, labels)
+    probabilities = np.zeros((len(distinct), len(own)), np.float32)
+    if len(attacks := np.unique(copy_of[is_attack])):
+        probabilities[attacks] = bundle.stage_2(features[distinct[attacks]])
+    score, answers, probabilities = scores.score[copy_of], answers[copy_of], probabilities[copy_of]
 
     detected, unknown = answers != labels.index(BENIGN), answers == labels.index(UNKNOWN)
     confidence = probabilities.max(1)
@@ -60,6 +57,9 @@ def evaluate(bundle: Bundle, rows: Rows) -> Evaluation:
             for source, name in enumerate(rows.source_names)
             if (of := rows.sources == source).any()
         },
+        best_guess_accuracy=metrics.share(
+            (probabilities.argmax(1) == truth)[is_attack].sum(), is_attack.sum()
+        ),
         unknown_share=metrics.share(unknown[familiar].sum(), familiar.sum()),
         calibration_error=metrics.calibration_error(
             confidence[familiar], (probabilities.argmax(1) == truth)[familiar]

@@ -60,9 +60,16 @@ def result_figures(results: Results) -> list[Figures]:
         ),
         _class_figures(results),
         Figures(
-            "Confidence, on detected attacks of known classes",
-            ("Called unknown", "Calibration error"),
-            [(percent(results.unknown_share), percent(results.calibration_error))],
+            "Stage 2's confidence",
+            ("", "Share"),
+            [
+                (
+                    "Detected attacks of known classes called unknown",
+                    percent(results.unknown_share),
+                ),
+                ("Calibration error on those attacks", percent(results.calibration_error)),
+                ("Accuracy if it never said unknown", percent(results.best_guess_accuracy)),
+            ],
         ),
     ]
 

@@ -41,7 +41,7 @@ def make_replay(trained: Trained, split: Split) -> bytes:
         return score >= trained.thresholds.attack
 
     invented = invent_flows(
-        Part(parts[0], renumbered[split.train.labels]),
+        Part(trained.unscaled.features, renumbered[trained.unscaled.labels]),
         trained.inputs,
         scale=lambda features: run_graph(trained.scaler, features),
         detect=detect,

@@ -13,6 +13,9 @@ from flowsieve_training.task import Part, Task
 
 _BINS = 1024
 
+Cut = tuple[int, float]
+"""A column, and a value that a tree splits it at."""
+
 
 @dataclass(frozen=True)
 class Scout:
@@ -34,12 +37,18 @@ class Scout:
                 else {"objective": "binary:logistic"}
             ),
         }
-        rows = xgboost.QuantileDMatrix(part.features, part.labels, max_bin=_BINS)
+        rows = xgboost.QuantileDMatrix(
+            part.features, part.labels, weight=part.weights, max_bin=_BINS
+        )
         return cls(xgboost.train(settings, rows, rounds, callbacks=[_Deadline(task)]))
 
     def predict(self, features: Matrix) -> Matrix:
         shares: Matrix = self.booster.inplace_predict(features)
         return shares
+
+    def margin(self, features: Matrix) -> Matrix:
+        logits: Matrix = self.booster.inplace_predict(features, predict_type="margin")
+        return logits
 
     def doubt(self, part: Part) -> Matrix:
         """Give each row the probability that is not on its own label."""
@@ -48,16 +57,16 @@ class Scout:
             return np.abs(shares - part.labels, dtype=np.float32)
         return 1 - shares[np.arange(len(part)), part.labels]
 
-    def cuts(self) -> dict[tuple[int, float], float]:
-        """Give the worth of each (column, value) that the trees split at, best first."""
-        worth: dict[tuple[int, float], float] = defaultdict(float)
+    def cuts(self) -> dict[Cut, float]:
+        """Give the worth of each cut, best first."""
+        worth: dict[Cut, float] = defaultdict(float)
         model = json.loads(self.booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
         for tree in model["trees"]:
             keys = ("left_children", "split_indices", "split_conditions", "loss_changes")
             for child, column, value, gain in zip(*(tree[key] for key in keys), strict=True):
                 if child >= 0:
-                    # The root keeps the late splits, which settle the hard rows, in the running.
-                    worth[column, value] += max(gain, 0) ** 0.5
+                    # A root keeps the late splits, which settle the hard rows, in the running.
+                    worth[column, value] += max(gain, 0) ** 0.25
         return dict(sorted(worth.items(), key=lambda cut: -cut[1]))
 
     def column_shares(self, width: int) -> Matrix:

@@ -1,11 +1,12 @@
 """Places the default network's fixed first layer where a booster chose to split."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
 from flowsieve.arrays import Matrix
+from flowsieve_training.models.scout import Cut
 from flowsieve_training.models.step_layers import Layer
 
 # These are half-widths, in standard deviations of the input.
@@ -14,13 +15,12 @@ _WIDEST = 0.25
 _NARROWEST = 1e-4
 
 
-def step_layer(features: Matrix, cuts: Iterable[tuple[int, float]], units: int) -> Layer:
-    """Give each column one gentle ramp, and each of the first `units` cuts a steep one."""
-    chosen = list(cuts)[:units]
+def step_layer(features: Matrix, cuts: Sequence[Cut]) -> Layer:
+    """Give each column one gentle ramp, and each cut a steep one."""
     ramps = [(column, 0.0, _WHOLE_COLUMN) for column in range(features.shape[1])]
-    for column in sorted({column for column, _ in chosen}):
+    for column in sorted({column for column, _ in cuts}):
         seen = np.unique(features[:, column])
-        values = sorted(value for other, value in chosen if other == column)
+        values = sorted(value for other, value in cuts if other == column)
         for value in values:
             above = min(max(int(np.searchsorted(seen, np.float32(value))), 1), len(seen) - 1)
             low, high = float(seen[above - 1]), float(seen[above])

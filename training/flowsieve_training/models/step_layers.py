@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import onnx
 from onnx import numpy_helper
+from scipy.special import expit, logsumexp, softmax
 
 from flowsieve.arrays import Matrix
 from flowsieve.errors import BundleError
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 
 Layer = tuple[Matrix, Matrix]
 """A kernel and a bias."""
+
+# Stage 2's probabilities are multiplied by sigmoid(-_GATE * strangeness). A steep gate leaves the
+# confidence of familiar flows alone.
+_GATE = 4.0
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,9 @@ class Weights:
             each.name.rpartition("/")[2]: numpy_helper.to_array(each)
             for each in graph.graph.initializer
         }
-        operators = {node.op_type for node in graph.graph.node}
-        if "steps.kernel" not in named or not operators <= _OPERATORS:
+        first = next((node for node in graph.graph.node if node.op_type != "Identity"), None)
+        # A step of the stage's own would come first, and be lost.
+        if first is None or not first.input[-1].endswith("steps.bias"):
             raise BundleError("the graph is not the default recipe's network")
         depth = sum(name.startswith("dense") and name.endswith(".kernel") for name in named)
         steps, *dense = ((named[f"{n}.kernel"], named[f"{n}.bias"]) for n in _layer_names(depth))
@@ -65,10 +71,27 @@ class Weights:
             return graph.finish(graph.op("Sigmoid", result), 1)
         classes = len(self.dense[-1][1]) - 1
         shares = graph.op("Softmax", result, axis=1)
-        return graph.finish(graph.op("Slice", shares, [0], [classes], [1]), classes)
+        known = graph.op("Slice", shares, [0], [classes], [1])
+        none = graph.op("Slice", shares, [classes], [classes + 1], [1])
+        some = graph.op("Sub", 1.0, none)
+        total = graph.op("Add", graph.op("Pow", some, _GATE), graph.op("Pow", none, _GATE))
+        gate = graph.op("Div", graph.op("Pow", some, _GATE - 1), total)
+        return graph.finish(graph.op("Mul", known, gate), classes)
 
 
-_OPERATORS = {"Identity", "Gemm", "Clip", "Relu", "Sigmoid", "Softmax", "Slice"}
+def probabilities(logits: Matrix, stage: StageName) -> Matrix:
+    """Give what the graph makes of the network's logits."""
+    if stage == "binary":
+        score: Matrix = expit(logits)
+        return score
+    shares: Matrix = softmax(logits[:, :-1], axis=1) * expit(-_GATE * strangeness(logits))[:, None]
+    return shares
+
+
+def strangeness(logits: Matrix) -> Matrix:
+    """Give stage 2's log odds that a flow is of none of its classes."""
+    odds: Matrix = logits[:, -1] - logsumexp(logits[:, :-1], axis=1)
+    return odds
 
 
 def _layer_names(depth: int) -> list[str]:

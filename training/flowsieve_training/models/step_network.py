@@ -5,59 +5,77 @@ import math
 import keras
 import numpy as np
 import tensorflow as tf
-from pydantic import Field
-from scipy import special
+from pydantic import Field, PositiveInt
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 
-from flowsieve.arrays import Matrix
-from flowsieve_training.models import keras_loop, step_lessons
+from flowsieve_training.models import keras_loop
 from flowsieve_training.models.base import Fitted, History, Model
+from flowsieve_training.models.scout import Cut
 from flowsieve_training.models.step_inputs import step_layer
-from flowsieve_training.models.step_layers import Weights, build_network, random_weights
-from flowsieve_training.models.step_lessons import Lesson
-from flowsieve_training.task import Task
+from flowsieve_training.models.step_layers import (
+    Weights,
+    build_network,
+    probabilities,
+    random_weights,
+    strangeness,
+)
+from flowsieve_training.models.step_lessons import Lesson, attack_or_benign, which_attack
+from flowsieve_training.task import Part, Task
 
 _BATCHES_PER_CALL = 20
 _WARM_UP_SHARE = 0.05
+_FEWEST_TO_CALIBRATE = 200
+# Validation rows that are all very familiar must not make a near miss unknown.
+_LOWEST_EDGE = -5.0
+UNKNOWN_BELOW = 0.2
 
 
 class StepNetwork(Model):
-    steps: int = Field(220, ge=0, description="Step inputs, beside one plain input per column.")
-    widths: tuple[int, ...] = (64, 32)
-    epochs: int = Field(30, ge=1)
-    epoch_rows: int = Field(200_000, ge=1, description="An epoch draws at most this many rows.")
+    steps: int = Field(284, ge=0, description="Step inputs, beside one plain input per column.")
+    widths: tuple[PositiveInt, ...] = (64, 32)
+    epochs: int = Field(20, ge=1)
+    epoch_rows: int = Field(500_000, ge=1, description="An epoch draws at most this many rows.")
     batch_size: int = Field(512, ge=1)
     learning_rate: float = Field(5e-3, gt=0)
     weight_decay: float = Field(0.05, ge=0)
-    invented: float = Field(0.5, ge=0, description="Invented rows drawn for each real one.")
-    invented_weight: float = Field(0.1, ge=0)
+    benign_weight: float = Field(1, gt=0, description="Stage 1: more gives fewer false alarms.")
+    rare_below: int = Field(500, ge=0, description="Stage 1: smaller classes count as this size.")
+    unknown_share: float = Field(
+        0.006, ge=0, lt=1, description="Stage 2: how many known attacks to call `unknown`."
+    )
 
     def fit(self, task: Task) -> Fitted:
         keras_loop.start_seeded(task.seed)
         random = np.random.default_rng(task.seed)
         binary = task.stage == "binary"
-        teach = step_lessons.attack_or_benign if binary else step_lessons.which_attack
-        scout, lesson = teach(task, self.invented, self.invented_weight, random)
-        steps = step_layer(task.train.features, scout.cuts(), self.steps)
-        outputs = 1 if binary else len(task.classes) + 1
-        network = build_network(random_weights(steps, (*self.widths, outputs), random))
+        task.progress(f"Training the {task.stage} stage", 0)
+        lesson, cuts = self.lesson(task, random)
+        seen = [task.train.features] if task.benign is None else [task.train.features, task.benign]
+        steps = step_layer(np.concatenate(seen), cuts)
+        widths = (*self.widths, 1 if binary else len(task.classes) + 1)
+        network = build_network(random_weights(steps, widths, random))
         history = self._learn(network, task, lesson, random)
-
-        def predict(features: Matrix) -> Matrix:
-            logits = keras_loop.predict(network, features)
-            shares: Matrix = special.expit(logits) if binary else special.softmax(logits, 1)[:, :-1]
-            return shares
-
+        if not binary:
+            calibrate(network, task.validation, self.unknown_share)
         return Fitted(
-            predict=predict,
+            predict=lambda rows: probabilities(keras_loop.predict(network, rows), task.stage),
             graph=Weights.from_network(network).graph(task.stage),
             parameters=sum(math.prod(each.shape) for each in network.trainable_weights),
             history=history,
+            threshold=UNKNOWN_BELOW if self.unknown_share and not binary else None,
         )
+
+    def lesson(self, task: Task, random: np.random.Generator) -> tuple[Lesson, list[Cut]]:
+        """Give the rows to learn from, and where to put the steps."""
+        if task.stage == "binary":
+            return attack_or_benign(task, self.steps, self.benign_weight, self.rare_below, random)
+        return which_attack(task, self.steps, random)
 
     def _learn(
         self, network: keras.Model, task: Task, lesson: Lesson, random: np.random.Generator
     ) -> History:
-        rows = min(len(task.train) * (1 + self.invented), self.epoch_rows)
+        rows = min(len(task.train) * lesson.chances.sum(), self.epoch_rows)
         batches = math.ceil(rows / self.batch_size / _BATCHES_PER_CALL) * _BATCHES_PER_CALL
         total = batches * self.epochs
         chances = lesson.chances / lesson.chances.sum()
@@ -90,3 +108,22 @@ class StepNetwork(Model):
             validation_data=(validation.features, validation.labels) if len(validation) else None,
             validation_batch_size=4096,
         )
+
+
+def calibrate(network: keras.Model, validation: Part, unknown_share: float) -> None:
+    """Set stage 2's temperature, and how readily it says `unknown`, in its last layer."""
+    kernel, bias = network.layers[-1].get_weights()
+    if len(validation) >= _FEWEST_TO_CALIBRATE:
+        logits = keras_loop.predict(network, validation.features)
+        rows = np.arange(len(validation))
+
+        def loss(scale: float) -> float:
+            return float(-log_softmax(scale * logits[:, :-1], 1)[rows, validation.labels].mean())
+
+        scale = minimize_scalar(loss, bounds=(0.5, 2), method="bounded").x
+        edge = np.quantile(strangeness(scale * logits), 1 - unknown_share, method="higher")
+        kernel, bias = kernel * scale, bias * scale
+        bias[-1] -= max(edge, _LOWEST_EDGE)
+    if not unknown_share:
+        kernel[:, -1], bias[-1] = 0, -1e4
+    network.layers[-1].set_weights([kernel, bias])
