@@ -90,6 +90,12 @@ def test_past_capacity_requests_are_refused_and_counted(server):
     wait_until(lambda: post(server).status_code == 200)
 
 
+def test_a_connection_serves_again_after_a_refused_body(server):
+    for _ in range(2):
+        assert server.client.post("/classify?reply=wrong", content=BATCH).status_code == 400
+        assert post(server).status_code == 200
+
+
 def test_a_reply_that_is_not_read_counts_as_held_and_is_then_dropped(server):
     body = to_ndjson([zeek_flow(0) | {"uid": "x" * 10_000}] * 2000)
     with connect(server) as deaf:

@@ -54,7 +54,7 @@ def test_sigterm_finishes_accepted_work_and_flushes_alerts(workers, tmp_path):
 
 
 def test_work_that_outlasts_the_drain_is_told_to_come_again():
-    with running_server("--drain-seconds", "0.3") as server:
+    with running_server("--drain-seconds", "1") as server:
         client = accepted(server, to_json(zeek_flow(0)))
         server.process.terminate()
         assert reply_on(client)[0] == 503

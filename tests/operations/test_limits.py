@@ -15,7 +15,7 @@ from tests.support.server import running_server
 
 MEGABYTE = 2**20
 FLOW = zeek_flow(0)
-# Each bomb below stands for at least twice this.
+# Most bombs below stand for gigabytes.
 SPARE_MEMORY = 1024 * MEGABYTE
 
 
@@ -91,6 +91,7 @@ REFUSED = {
     "arrow buffer": (lambda: arrow_that_claims_gigabytes(pa.ipc.new_stream), 413, EXPANDS),
     "arrow file buffer": (lambda: arrow_that_claims_gigabytes(pa.ipc.new_file), 413, EXPANDS),
     "arrow dictionary": (lambda: to_arrow(flows_with(one_long_text())), 413, EXPANDS),
+    "arrow long cells": (lambda: to_arrow(flows_with(one_long_text(1300))), 413, "1,300 cells"),
     "arrow run": (lambda: to_arrow(flows_with(one_long_run("x" * 200_000, 16_000))), 413, EXPANDS),
     "arrow views": (lambda: to_arrow(flows_with(views_of_one_text())), 413, EXPANDS),
     "arrow rows": (

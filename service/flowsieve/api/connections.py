@@ -17,6 +17,7 @@ MAX_HEADER_BYTES = 32_768
 # A client must finish, or move this much, within each time-out.
 PROGRESS_BYTES = 16_384
 _LOOKS_PER_TIMEOUT = 5
+_REFUSED_BYTES_A_SECOND = 4_000_000
 _CLOSE = {"Connection": "close"}
 
 
@@ -26,7 +27,8 @@ class LimitedConnection(HttpToolsProtocol):
     def __init__(self, *args: Any, settings: ServiceSettings, **options: Any) -> None:
         super().__init__(*args, **options)
         self._settings = settings
-        self._received = self._outside_body = self._idle_looks = self._unread = 0
+        self._received = self._before_request = self._outside_body = 0
+        self._idle_looks = self._unread = 0
         self._progress: object = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -58,13 +60,35 @@ class LimitedConnection(HttpToolsProtocol):
         self._outside_body += len(data)
         super().data_received(data)
         if self.cycle is not request:
-            self._outside_body = 0
+            self._outside_body, self._before_request = 0, self._received - len(data)
         elif self._outside_body > MAX_HEADER_BYTES:
             self._refuse(431, f"the headers are longer than {MAX_HEADER_BYTES:,} bytes")
 
     def on_body(self, body: bytes) -> None:
         self._outside_body = 0
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if self.cycle.response_complete:
+            self._rest_after_refusal()
+        else:
+            super().on_message_complete()
+
+    def _rest_after_refusal(self) -> None:
+        """A refused body had to be read, or the answer might be lost. Take no other at once."""
+        size = self._received - self._before_request
+        self.flow.pause_reading()
+        self.loop.call_later(min(size / _REFUSED_BYTES_A_SECOND, 1), self._read_again)
+
+    def _read_again(self) -> None:
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+
+    def on_response_complete(self) -> None:
+        # uvicorn would keep what came of a refused body for as long as the connection lives.
+        if self.cycle.response_complete:
+            self.cycle.body.clear()
+        super().on_response_complete()
 
     async def _only_health_checks(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] in HEALTH_CHECKS:
@@ -106,7 +130,7 @@ class LimitedConnection(HttpToolsProtocol):
             metrics.requests(status).inc()
             refusal = problem(status, detail, _CLOSE)
             head = b"".join(b"%b: %b\r\n" % header for header in refusal.raw_headers)
-            self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[status], head, refusal.body))
+            self.transport.write(b"%b%b\r\n%b" % (STATUS_LINE[status], head, bytes(refusal.body)))
         self.transport.close()
 
 

@@ -80,4 +80,4 @@ class ServeSettings(AlertSettings, ServiceSettings):
         128, ge=1, description="requests and unread replies a worker holds before it answers 429"
     )
     # With the flush of alerts, under the ten seconds after which Docker kills a container.
-    drain_seconds: float = Field(6, gt=0, description="how long a stop waits for accepted requests")
+    drain_seconds: int = Field(6, ge=1, description="how long a stop waits for accepted requests")

@@ -17,6 +17,7 @@ from flowsieve.api.listener import listen
 from flowsieve.api.settings import ServeSettings
 from flowsieve.errors import FlowsieveError
 from flowsieve.logs import start_logging
+from flowsieve.without_pandas import without_pandas
 
 if TYPE_CHECKING:
     from flowsieve.alerts.evidence import Evidence
@@ -65,8 +66,9 @@ def _work(settings: ServeSettings, post: _Post, pipe: Connection) -> None:
         return [post.listening]
 
     try:
-        models = Models(settings.models, settings.device, post.spare)
-        serve(settings, models, _RemoteAggregator(pipe), report_start)
+        with without_pandas():
+            models = Models(settings.models, settings.device, post.spare)
+            serve(settings, models, _RemoteAggregator(pipe), report_start)
     except FlowsieveError as error:
         log.error(str(error))
         raise SystemExit(1) from None

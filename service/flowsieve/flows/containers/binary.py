@@ -11,18 +11,21 @@ from functools import partial
 
 import pyarrow as pa
 
-from flowsieve.errors import UnreadableInputError
+from flowsieve.errors import InputTooLargeError, UnreadableInputError
+from flowsieve.flows.cells import show
 from flowsieve.flows.containers.columnar import leaves, table_from_columns
 from flowsieve.flows.containers.expansion import Allowance, written_out
 from flowsieve.flows.containers.parquet_sizes import read_footer, widest_row
 from flowsieve.flows.flows import Flows
-from flowsieve.flows.limits import BATCH_RECORDS
+from flowsieve.flows.limits import BATCH_RECORDS, MEGABYTE
 from flowsieve.flows.plan import Plan, Planner
 
 PARQUET_MAGIC = b"PAR1"
 ARROW_FILE_MAGIC = b"ARROW1"
 ARROW_STREAM_MAGIC = b"\xff\xff\xff\xff"
 
+# In one batch. Text is copied several times on its way to a reply.
+MAX_COLUMN_BYTES = 16 * MEGABYTE
 # A batch takes as long to handle as this many bytes of cells, however few it has.
 _BATCH_COST = 16_384
 _DAMAGED = (
@@ -116,7 +119,13 @@ def _column(
     column = batch.column(first)
     for position in nested:
         column = column.flatten()[position]
-    return written_out(column, allowance)
+    column = written_out(column, allowance)
+    if allowance.max_bytes is not None and column.nbytes > MAX_COLUMN_BYTES:
+        raise InputTooLargeError(
+            f"{show(plan.header[index])}: {len(column):,} cells expand to more than "
+            f"{MAX_COLUMN_BYTES:,} bytes"
+        )
+    return column
 
 
 def _whole(source: pa.NativeFile) -> pa.Buffer:

@@ -16,13 +16,13 @@ class Allowance:
     """The bytes that an input may still expand to. None is no limit."""
 
     def __init__(self, max_bytes: int | None) -> None:
-        self._max_bytes = max_bytes
+        self.max_bytes = max_bytes
         self._spent = 0
 
     def spend(self, size: int) -> None:
         self._spent += max(size, 0)
-        if self._max_bytes is not None and self._spent > self._max_bytes:
-            raise InputTooLargeError(f"the columns expand to more than {self._max_bytes:,} bytes")
+        if self.max_bytes is not None and self._spent > self.max_bytes:
+            raise InputTooLargeError(f"the columns expand to more than {self.max_bytes:,} bytes")
 
 
 def written_out(column: pa.Array, allowance: Allowance) -> pa.Array:
