@@ -19,6 +19,9 @@ from flowsieve.flows.reader import Reader
 MAX_EXPANDED_BYTES = 64 * MEGABYTE
 # Exporters differ in their first key, which parts most mixed feeds at almost no cost.
 _OPENING_BYTES = 8
+# One byte is found many times faster than a word.
+_NEWLINE, _BRACKET = b"\n["
+_LINES_A_CHUNK = 256
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +56,8 @@ def read_messages(messages: Sequence[Message], reader: Reader) -> Iterator[Batch
     for message in messages:
         value = message.value() or b""
         line = value.rstrip()
-        if line[:1] == b"{" and line[-1:] == b"}" and b"\n" not in line and b'"flows"' not in line:
+        is_object = line[:1] == b"{" and line[-1:] == b"}" and _NEWLINE not in line
+        if is_object and not (_BRACKET in line and b'"flows"' in line):
             by_opening[line[:_OPENING_BYTES]].append((message, line))
         else:
             yield from _read_alone(message, value, reader)
@@ -83,8 +87,10 @@ def _read_by_halves(lines: list[Line], reader: Reader) -> Iterator[Batch | Rejec
 def _read_together(lines: list[Line], reader: Reader) -> list[Batch] | None:
     """Gives None unless each line made one row, and none was refused for its neighbours' feed."""
     messages, values = zip(*lines, strict=True)
+    starts = range(0, len(values), _LINES_A_CHUNK)
+    chunks = (b"\n".join((*values[start : start + _LINES_A_CHUNK], b"")) for start in starts)
     try:
-        parts = list(reader.read_bytes(b"\n".join(values)))
+        parts = list(reader.read_chunks(chunks))
     except Exception:  # Read alone, the message at fault gets the blame.
         return None
     # A line makes at least one row, so equal counts mean that rows and lines are in step.

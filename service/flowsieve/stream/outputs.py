@@ -5,13 +5,12 @@ from time import monotonic
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from confluent_kafka import KafkaError, Message, Producer
 
 from flowsieve.alerts import metrics as incident_metrics
-from flowsieve.detection.verdicts import Verdicts
+from flowsieve.detection.verdicts import Attack, Verdicts
 from flowsieve.stream import metrics
 from flowsieve.stream.clients import BrokerError, Clients
 from flowsieve.stream.messages import Batch
@@ -24,6 +23,22 @@ MAX_EXCERPT_BYTES = 8_192
 _PATIENCE_SECONDS = 0.2
 
 _encode = msgspec.json.Encoder().encode
+
+
+class _Verdict(msgspec.Struct, tag_field="verdict", tag="attack", gc=False):
+    id: str
+    sensor: str | None
+    flow_id: str | None
+    model: dict[str, str]
+    score: float
+    attack_type: str
+    family: str
+    confidence: float
+    source: str | None = None
+    destination: str | None = None
+    source_port: int | None = None
+    destination_port: int | None = None
+    start: float | None = None
 
 
 def record_id(message: Message, place: int) -> str:
@@ -97,14 +112,18 @@ class Outputs:
         if not len(rows):
             return
         model = {"name": verdicts.manifest.name, "version": verdicts.manifest.version}
-        ids = batch.flows.table.ids
         send, topic = self.sender.send, self._settings.verdicts_topic
-        for row, verdict in zip(rows.tolist(), _describe_attacks(verdicts), strict=True):
+        results = verdicts.results
+        for row, *endpoints in zip(rows.tolist(), *_endpoints(verdicts), strict=True):
+            attack = results[row]
+            assert isinstance(attack, Attack)
             message, place = batch.origin(row)
-            own_id = ids[row] if ids else None
-            verdict["id"] = key = record_id(message, place)
-            verdict["flow_id"] = None if own_id is None else str(own_id)[:MAX_FIELD_CHARACTERS]
-            verdict["sensor"], verdict["model"] = _sensor(message), model
+            key = record_id(message, place)
+            own_id = None if attack.id is None else str(attack.id)[:MAX_FIELD_CHARACTERS]
+            verdict = _Verdict(
+                key, _sensor(message), own_id, model,
+                attack.score, attack.attack_type, attack.family, attack.confidence, *endpoints,
+            )  # fmt: skip
             send(topic, key, _encode(verdict))
         metrics.PRODUCED.labels("verdict").inc(len(rows))
 
@@ -127,19 +146,16 @@ class Outputs:
             metrics.PRODUCED.labels("incident").inc()
 
 
-def _describe_attacks(verdicts: Verdicts) -> list[dict[str, Any]]:
-    rows = verdicts.attack_rows
-    table = verdicts.to_arrow().drop_columns("error").take(rows)
-    columns = {name: table.column(name) for name in table.column_names}
-    if ends := verdicts.flows.endpoints:
-        for name, text in (("source", ends.source), ("destination", ends.destination)):
-            columns[name] = pc.utf8_slice_codeunits(text.take(rows), 0, MAX_FIELD_CHARACTERS)
-        for name, ports in (
-            ("source_port", ends.source_port[rows]),
-            ("destination_port", ends.destination_port[rows]),
-        ):
-            is_port = (ports >= 0) & (ports < 1 << 16)
-            columns[name] = pa.array(np.where(is_port, ports, 0).astype(np.int32), mask=~is_port)
-        columns["start"] = pa.array(ends.start[rows], from_pandas=True)
-    cells = zip(*(column.to_pylist() for column in columns.values()), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in cells]
+def _endpoints(verdicts: Verdicts) -> list[list[Any]]:
+    """The attacks' addresses, ports and times, with None for what is unknown."""
+    rows, ends = verdicts.attack_rows, verdicts.flows.endpoints
+    if ends is None:
+        return []
+    columns = [
+        pc.utf8_slice_codeunits(addresses.take(rows), 0, MAX_FIELD_CHARACTERS)
+        for addresses in (ends.source, ends.destination)
+    ]
+    for ports in (ends.source_port, ends.destination_port):
+        columns.append(pa.array(ports[rows], from_pandas=True).cast(pa.int32(), safe=False))
+    columns.append(pa.array(ends.start[rows], from_pandas=True))
+    return [column.to_pylist() for column in columns]

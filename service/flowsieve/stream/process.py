@@ -30,6 +30,8 @@ def run_worker(settings: StreamSettings) -> None:
         http = threading.Thread(target=server.run, args=(listen(settings),), name="http")
         http.start()
         gc.freeze()
+        # A batch holds thousands of messages, which the collector would go through again and again.
+        gc.set_threshold(100_000)
         try:
             with models.watched():
                 worker.run()
