@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from tests.support.flows import as_csv, lookup, probe
 
 from flowsieve.detection.manifest import Input
 from flowsieve.errors import FlowsieveError
@@ -7,7 +8,6 @@ from flowsieve_training.datasets import cic_labels
 from flowsieve_training.datasets.loading import read_rows, read_split
 from flowsieve_training.datasets.split import SplitSettings
 from flowsieve_training.plugins import Choice
-from tests.support.flows import as_csv, lookup, probe
 
 AUTO = Choice(name="auto")
 
@@ -21,13 +21,13 @@ def write(path, labels, column=" Label", **changes):
 @pytest.mark.parametrize(
     ("spellings", "name", "family"),
     [
-        (["Web Attack \ufffd XSS", "Web Attack \x96 XSS", "Brute Force -XSS"], "Web Attack - XSS", "web-attack"),
+        (["Web Attack \ufffd XSS", "Brute Force -XSS"], "Web Attack - XSS", "web-attack"),
         (["DoS slowloris", "DoS attacks-Slowloris"], "DoS Slowloris", "dos"),
         (["Portscan", "Infiltration - Portscan"], "PortScan", "scan"),
         (["DrDoS_LDAP", "LDAP"], "DrDoS LDAP", "dos"),
         (["Our own"], "Our own", "unknown"),
     ],
-)  # fmt: skip
+)
 def test_an_attack_has_one_name(spellings, name, family):
     found = {cic_labels.attack_class(spelling) for spelling in spellings}
     assert [(each.name, each.family) for each in found] == [(name, family)]

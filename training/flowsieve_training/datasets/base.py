@@ -130,4 +130,5 @@ class DataSet(Settings):
                 classes.append(label)
                 known[label.name.casefold()] = len(classes)
             codes.append(known[label.name.casefold()])
-        return np.array(codes, np.intp).take(encoded.indices.to_numpy())
+        rows: Indexes = encoded.indices.to_numpy()
+        return np.array(codes, np.intp)[rows]

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Final, Self
 
 import numpy as np
 
 from flowsieve.arrays import Indexes, Mask, Matrix
 from flowsieve.detection.manifest import AttackClass, Input, View
 
-BENIGN = "benign"
+BENIGN: Final = "benign"
 
 
 @dataclass(frozen=True)

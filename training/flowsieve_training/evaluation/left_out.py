@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -45,8 +44,8 @@ class LeftOut(BaseModel):
     mean_unknown_share: float | None
 
     def figures(self) -> Figures:
-        header = ("Left out", "Attacks", "Recall", "False-positive rate")
-        header += ("Recall at 1% false positives", "Detected", "Of those, called unknown")
+        header = ["Left out", "Attacks", "Recall", "False-positive rate"]
+        header += ["Recall at 1% false positives", "Detected", "Of those, called unknown"]
         rows = [
             (
                 name,
@@ -63,7 +62,7 @@ class LeftOut(BaseModel):
 
 
 def leave_out(recipe: Recipe, split: Split, unit: Unit, progress: Progress = quiet) -> LeftOut:
-    names = choices(split.train, unit)
+    names = _choices(split.train, unit)
     activity = f"Leaving out each {unit.replace('-', ' ')}"
     rounds = {}
     recipe = recipe.overridden({"replay_rows": 0})
@@ -82,7 +81,7 @@ def leave_out(recipe: Recipe, split: Split, unit: Unit, progress: Progress = qui
     )
 
 
-def choices(rows: Rows, unit: Unit) -> list[str]:
+def _choices(rows: Rows, unit: Unit) -> list[str]:
     """List what can be left out in turn."""
     names = _families(rows)[1:] if unit == "family" else _networks(rows)
     if len(set(names)) < 2:
@@ -101,19 +100,18 @@ def _splits(
 
     def of(part: Rows, name: str) -> Mask:
         if unit == "family":
-            return (np.array(_families(part)) == name)[part.labels] & (part.labels > 0)
-        return (np.array(_networks(part)) == name)[part.sources]
+            return np.isin(_families(part), name)[part.labels]
+        return np.isin(_networks(part), name)[part.sources]
 
     for name in names:
         if unit == "data-set":
             yield name, split_rows(rows, recipe.split, test=of(rows, name))
             continue
-        kept = {
-            "train": split.train.take(~of(split.train, name)),
-            "validation": split.validation.take(~of(split.validation, name)),
-            "test": joined([rows.take(of(rows, name)), split.test.take(split.test.labels == 0)]),
-        }
-        yield name, replace(split, **kept)  # type: ignore[arg-type]
+        fitted, validation = (
+            part.take(~of(part, name)) for part in (split.train, split.validation)
+        )
+        test = joined([rows.take(of(rows, name)), split.test.take(split.test.labels == 0)])
+        yield name, Split(fitted, validation, test, split.method)
 
 
 def _families(rows: Rows) -> list[str]:

@@ -102,7 +102,7 @@ def multiclass_results(
             if probabilities is not None and label < probabilities.shape[1]
             else None,
         )
-        for label in seen
+        for label in seen.tolist()
     }
     return MulticlassResults(
         accuracy=share(right.sum(), len(truth)),

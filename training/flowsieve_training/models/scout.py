@@ -54,7 +54,7 @@ class Scout:
         """Give each row the probability that is not on its own label."""
         shares = self.predict(part.features)
         if shares.ndim == 1:
-            return np.abs(shares - part.labels, dtype=np.float32)
+            return np.where(part.labels, 1 - shares, shares)
         return 1 - shares[np.arange(len(part)), part.labels]
 
     def cuts(self) -> dict[Cut, float]:

@@ -79,7 +79,7 @@ def which_attack(task: Task, steps: int, random: np.random.Generator) -> tuple[L
     sample = part.take(at_most_per_class(part.labels, 1500, random))
     scout = Scout.fit(task, sample, rounds=30)
     class_size = np.bincount(part.labels)[part.labels]
-    real = _real(part, scout, class_size**-0.5)
+    real = _real(part, scout, np.power(class_size, -0.5))
     everything = np.concatenate([part.features, benign])
     mixer, count = Mixer.fit(everything, random), _invented_count(part)
 
@@ -118,7 +118,7 @@ def _scarcity(part: Part) -> Floats:
     if part.sources is None:
         return np.ones(len(part))
     counts = np.maximum(np.bincount(part.sources, part.labels == 0), 1)
-    scarcity: Floats = np.minimum((counts.max() / counts) ** 0.5, 5)[part.sources]
+    scarcity: Floats = np.minimum((counts.max() / counts) ** 0.75, 8)[part.sources]
     return scarcity
 
 
