@@ -18,6 +18,7 @@ import numpy as np
 from benchmarks import papers_runs as runs
 from benchmarks.papers_tables import Outcome, outcome_path, tables
 
+from flowsieve.errors import FlowsieveError
 from flowsieve_training.balancing.filters import Deduplicate, LocalOutliers
 from flowsieve_training.datasets.loading import read_rows
 from flowsieve_training.datasets.rows import Rows
@@ -121,7 +122,10 @@ def main() -> None:
         for job in runs.JOBS:
             path = outcome_path(args.out, job.data, job.name)
             if fnmatch.fnmatch(f"{job.data}/{job.name}", pattern) and not path.exists():
-                save(path, run_job(job, args.data, args.scale))
+                try:
+                    save(path, run_job(job, args.data, args.scale))
+                except FlowsieveError as error:
+                    print(f"{job.data}/{job.name} failed: {error}", flush=True)
         for reduction in runs.SELECTIONS | runs.AUTOENCODERS:
             if fnmatch.fnmatch(f"grid/{reduction}", pattern):
                 run_grid_row(reduction, args.data, args.out)

@@ -26,50 +26,49 @@ class Job:
 DATA_SETS = ("cicids2017", "nf-bot-iot-v2", "cse-cic-ids2018", "nsl-kdd", "unsw-nb15", "kdd99")
 # The baselines get the hybrids' steps for this data set.
 IOT_STEPS = tomllib.loads((BUILT_IN / "autoencoder-cnn-iot.toml").read_text())["set"]
-# The full pack and 500 trees would leave the networks none of the budget.
-_SMALL_PACK = {
-    "tuning.wolves": 3,
-    "tuning.rounds": 1,
-    "tuning.max_rows": 6000,
-    "tuning.trial": {"both.steps.catboost.trees": 20, "epochs": 10, "time_budget": None},
+# In so short a run, tuning and 500 trees would take the whole budget, and batches of 2,000
+# would leave the networks about a hundred updates.
+_BRIEF_ENSEMBLE = {
+    "tuning.enabled": False,
     "both.steps.catboost.trees": 100,
+    "both.model.batch_size": 256,
 }
 _CLASSIFIERS = ("decision-tree", "naive-bayes", "mlp", "random-forest", "xgboost", "knn")
 
 JOBS = (
     Job("cicids2017", "autoencoder-cnn", "99.90 / 99.95", 150),
-    Job("cicids2017", "transformer-dnn", "99.92 / 99.96", 130),
-    Job("cicids2017", "hactd-net", "99.60", 90),
-    Job("cicids2017", "trbm-net", "99.88", 120),
-    Job("nsl-kdd", "transformer-cnn-lstm", "99.5 / 99.7", 90, _SMALL_PACK),
-    Job("unsw-nb15", "transformer-cnn-lstm", "99.6 / 99.16", 90, _SMALL_PACK),
-    Job("kdd99", "emlp-cnn", "98.5", 35),
+    Job("cicids2017", "transformer-dnn", "99.92 / 99.96", 80),
+    Job("cicids2017", "hactd-net", "99.60", 50),
+    Job("cicids2017", "trbm-net", "99.88", 80),
+    Job("nsl-kdd", "transformer-cnn-lstm", "99.5 / 99.7", 75, _BRIEF_ENSEMBLE),
+    Job("unsw-nb15", "transformer-cnn-lstm", "99.6 / 99.16", 55, _BRIEF_ENSEMBLE),
+    Job("kdd99", "emlp-cnn", "98.5", 25),
     Job("kdd99", "svm", "95.2"),
-    Job("cicids2017", "cnn", "99.83 / 99.94", 75),
-    Job("cicids2017", "autoencoder", "99.73 / 99.93", 30),
-    Job("cicids2017", "dnn", "99.88 / 99.94", 45),
-    Job("nf-bot-iot-v2", "autoencoder-cnn-iot", "99.98 / 97.95", 40),
-    Job("nf-bot-iot-v2", "transformer-dnn-iot", "99.98 / 97.90", 40),
-    Job("nf-bot-iot-v2", "hactd-net", "99.85", 35),
+    Job("cicids2017", "cnn", "99.83 / 99.94", 40),
+    Job("cicids2017", "autoencoder", "99.73 / 99.93", 15),
+    Job("cicids2017", "dnn", "99.88 / 99.94", 25),
+    Job("nf-bot-iot-v2", "autoencoder-cnn-iot", "99.98 / 97.95", 30),
+    Job("nf-bot-iot-v2", "transformer-dnn-iot", "99.98 / 97.90", 25),
+    Job("nf-bot-iot-v2", "hactd-net", "99.85", 25),
     Job("nf-bot-iot-v2", "trbm-net", "99.72", 45),
-    Job("nf-bot-iot-v2", "cnn", "99.97 / 97.87", 25, IOT_STEPS),
-    Job("nf-bot-iot-v2", "autoencoder", "99.94 / 97.81", 15, IOT_STEPS),
-    Job("nf-bot-iot-v2", "dnn", "99.96 / 97.83", 20, IOT_STEPS),
-    Job("cicids2017", "autoencoder-cnn", "99.90 / 99.95", 150, outliers_first=True),
-    Job("cicids2017", "transformer-dnn", "99.92 / 99.96", 130, outliers_first=True),
+    Job("nf-bot-iot-v2", "cnn", "99.97 / 97.87", 20, IOT_STEPS),
+    Job("nf-bot-iot-v2", "autoencoder", "99.94 / 97.81", 10, IOT_STEPS),
+    Job("nf-bot-iot-v2", "dnn", "99.96 / 97.83", 12, IOT_STEPS),
+    Job("cicids2017", "autoencoder-cnn", "99.90 / 99.95", 50, outliers_first=True),
+    Job("cicids2017", "transformer-dnn", "99.92 / 99.96", 50, outliers_first=True),
     *(Job("cse-cic-ids2018", name, "94.5" if name == "knn" else "-") for name in _CLASSIFIERS),
     *(Job(data, "default") for data in DATA_SETS),
 )
 
 GRID_DATA = "cse-cic-ids2018"
-GRID_ROWS = 5_000
+GRID_ROWS = 4_000
 _DEEP = {"name": "autoencoder", "hidden": [70, 60, 50, 40]}
 SELECTIONS = {
     "p-value": {"name": "regression-p-value"},
     "LASSO": {"name": "lasso"},
-    "IncMSE": {"name": "forest-importance", "measure": "inc-mse", "trees": 100},
-    "IncNodePurity": {"name": "forest-importance", "measure": "inc-node-purity", "trees": 100},
-    "Boruta": {"name": "boruta", "trees": 50, "rounds": 30},
+    "IncMSE": {"name": "forest-importance", "measure": "inc-mse", "trees": 50},
+    "IncNodePurity": {"name": "forest-importance", "measure": "inc-node-purity", "trees": 50},
+    "Boruta": {"name": "boruta", "trees": 30, "rounds": 20},
 }
 AUTOENCODERS = {
     "AE1": {"name": "autoencoder", "hidden": [50]},

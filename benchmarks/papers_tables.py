@@ -72,7 +72,7 @@ def _row(job: runs.Job, outcome: Outcome) -> tuple[str, ...]:
         percent(results.binary.accuracy),
         percent(results.binary.recall),
         percent(results.binary.false_positive_rate),
-        percent(results.multiclass.accuracy),
+        percent(results.best_guess_accuracy),
         percent(results.end_to_end.accuracy),
         decimal(results.end_to_end.macro_f1),
         f"{measured.parameters:,}",

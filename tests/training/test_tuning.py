@@ -6,6 +6,7 @@ from flowsieve_training.datasets.loading import read_split
 from flowsieve_training.pipeline import fit
 from flowsieve_training.plugins import RecipeError
 from flowsieve_training.recipe import load_recipe
+from flowsieve_training.task import quiet
 from flowsieve_training.tuning.grey_wolf import hunt
 from flowsieve_training.tuning.search import Span
 
@@ -28,15 +29,16 @@ def test_a_span_is_logarithmic_or_whole_as_asked():
     assert Span(low=1, high=10).at(0.3) == 4
 
 
-def tuned(tmp_path, **tuning):
+def tuned(tmp_path, time_budget=None, progress=quiet, **tuning):
     stump = {"steps.4.enabled": False, "both.model.depth": 1, "both.model.leaf_rows": 1}
+    stump["time_budget"] = time_budget
     recipe = load_recipe("decision-tree").overridden(
         LABEL_SETTINGS
         | stump
         | {"tuning": {"name": "grey-wolf", "wolves": 4, "rounds": 1, **tuning}}
     )
     table = write_csv(tmp_path / "flows.csv", labelled_records())
-    return fit(recipe, read_split(recipe.data, recipe.split, [table])).recipe
+    return fit(recipe, read_split(recipe.data, recipe.split, [table]), progress).recipe
 
 
 def test_tuning_finds_the_setting_that_scores_best_on_validation_rows(tmp_path):
@@ -50,6 +52,14 @@ def test_tuning_finds_the_setting_that_scores_best_on_validation_rows(tmp_path):
 def test_tuning_can_be_switched_off(tmp_path):
     recipe = tuned(tmp_path, enabled=False, space={"binary.model.depth": {"low": 2, "high": 6}})
     assert recipe.binary.model.settings["depth"] == 1
+
+
+@pytest.mark.parametrize(("time_budget", "trials"), [(None, 8), (1e-9, 1)])
+def test_tuning_ends_with_its_share_of_the_budget(tmp_path, time_budget, trials):
+    activities = []
+    space = {"binary.model.depth": {"low": 2, "high": 6}}
+    tuned(tmp_path, time_budget, lambda activity, _: activities.append(activity), space=space)
+    assert activities.count("Tuning") == trials
 
 
 def test_a_misspelt_key_in_the_space_is_an_error(tmp_path):

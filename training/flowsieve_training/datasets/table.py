@@ -10,7 +10,6 @@ from pydantic import ConfigDict, Field
 from flowsieve.detection.manifest import AttackClass, Family, Input
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.feed import name_key
-from flowsieve.flows.headerless import data_set_columns
 from flowsieve.flows.plan import Target
 from flowsieve.flows.reader import read_file, read_header
 from flowsieve_training.datasets.base import DataSet, Label
@@ -36,7 +35,7 @@ class Tabular(DataSet):
     ignore: tuple[str, ...] = Field((), description="Further columns not to learn from.")
 
     def header(self, file: Path) -> tuple[str, ...]:
-        return tuple(name.strip() for name in read_header(file, self.column_names(file)))
+        return tuple(name.strip() for name in read_header(file))
 
     def inputs(self, files: Sequence[Path]) -> tuple[Input, ...]:
         surveys = [ColumnSurvey(name) for name in self.candidates(files[0])]
@@ -44,7 +43,7 @@ class Tabular(DataSet):
         as_text = tuple(Input(name=name, vocabulary=(), may_be_blank=True) for name in names)
         for file in files if names else ():
             target = Target("training", "table", as_text)
-            for flows in read_file(file, [target], names=self.column_names(file)):
+            for flows in read_file(file, [target]):
                 for survey, field in zip(surveys, flows.plan.scored, strict=True):
                     survey.add(flows.table.text(field).filter(flows.scorable))
         inputs = tuple(filter(None, (survey.as_input() for survey in surveys)))
@@ -78,11 +77,7 @@ class Published(Tabular):
 
     @classmethod
     def recognises(cls, file: Path) -> bool:
-        row = first_row(file)
-        return cls.has_header(data_set_columns(row) or row)
-
-    def column_names(self, file: Path) -> tuple[str, ...] | None:
-        return data_set_columns(first_row(file))
+        return cls.has_header(first_row(file))
 
     def holds_flows(self, file: Path) -> bool:
         return self.recognises(file)
@@ -143,7 +138,7 @@ class OwnTable(Tabular):
 
 
 def first_row(file: Path) -> tuple[str, ...]:
-    """Give the header, or the first record if there is none, or nothing if this is no table."""
+    """Give the header, or nothing if this is no table."""
     try:
         return tuple(cell.strip() for cell in read_header(file))
     except FlowsieveError:

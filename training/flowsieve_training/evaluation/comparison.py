@@ -58,7 +58,7 @@ def comparison_figures(title: str, measured: Sequence[Measured]) -> Figures:
                 each.name + (" (budget-limited)" if each.budget_limited else ""),
                 percent(each.results.binary.recall),
                 percent(each.results.binary.false_positive_rate),
-                percent(each.results.multiclass.accuracy),
+                percent(each.results.best_guess_accuracy),
                 percent(each.results.end_to_end.accuracy),
                 decimal(each.results.end_to_end.macro_f1),
                 decimal(each.rmse_gap, 4),

@@ -16,16 +16,17 @@ class TransformerDnn(Network):
     heads: PositiveInt = 8
     key_size: PositiveInt = 64
     feed_forward: PositiveInt = 512
+    epsilon: float = Field(1e-3, gt=0, description="Of the normalisations.")
     sizes: tuple[PositiveInt, ...] = Field((256, 128, 64), min_length=1)
 
     def body(self, rows: KerasTensor) -> KerasTensor:
         steps = as_sequence(rows)
         attended = layers.MultiHeadAttention(self.heads, self.key_size)(steps, steps)
         # A step holds one value. Normalised alone it would be a constant, and attention be lost.
-        attended = layers.LayerNormalization(epsilon=1e-6)(layers.Flatten()(attended))
+        attended = layers.LayerNormalization(epsilon=self.epsilon)(layers.Flatten()(attended))
         steps = steps + as_sequence(attended)
         fed = layers.Dense(self.feed_forward)(layers.Dense(self.feed_forward, "relu")(steps))
-        rows = layers.Flatten()(layers.LayerNormalization(epsilon=1e-6)(steps + fed))
+        rows = layers.Flatten()(layers.LayerNormalization(epsilon=self.epsilon)(steps + fed))
         for size in self.sizes[:-1]:
             rows = self.dropped(layers.Dense(size, "relu")(rows))
         return layers.Dense(self.sizes[-1], "relu")(rows)

@@ -66,20 +66,22 @@ class GreyWolf(Tuner):
             )
         sample = split.train.take(sample_rows(split.train.labels, self.max_rows, recipe.seed))
         smaller = replace(split, train=sample)
-        total, scores = self.wolves * (self.rounds + 1), []
-        budget = recipe.time_budget
-        short = recipe.overridden(
-            {"time_budget": budget and budget * self.budget_share / total, **self.trial}
-        )
+        total, scores = self.wolves * (self.rounds + 1), list[float]()
+        allowed = recipe.time_budget and recipe.time_budget * self.budget_share
+        short = recipe.overridden({"time_budget": allowed and allowed / total, **self.trial})
+        started = recipe.clock()
 
         def fitness(position: Floats) -> float:
+            # Building and exporting a network takes time that a trial's own budget cannot cut.
+            if scores and allowed and recipe.clock() - started > allowed:
+                return -math.inf
             trained = fit(short.overridden(self._settings(position)), smaller)
             scores.append(_accuracy(trained, split.validation))
             progress("Tuning", len(scores) / total)
             return scores[-1]
 
         best = hunt(fitness, len(self.space), self.wolves, self.rounds, recipe.seed)
-        left = budget and budget * (1 - self.budget_share)
+        left = recipe.time_budget and recipe.time_budget * (1 - self.budget_share)
         return recipe.overridden({**self._settings(best), "time_budget": left})
 
     def _settings(self, position: Floats) -> dict[str, JsonValue]:
