@@ -134,6 +134,14 @@ def test_a_summary_counts_and_stays_small(server):
     assert len(reply.content) < 4000
 
 
+def test_a_small_body_cannot_make_a_huge_reply(server):
+    padded = b"protocol,duration,bytes_out,packets_out" + b"_" * 50_000 + b"\n6,1,40,x" * 100
+    assert len(server.client.post("/classify", content=padded).content) < 20_000
+    record = json.dumps(zeek_flow(0) | {"uid": "x" * 500_000}).encode() + b"\n"
+    reply = server.client.post("/classify", content=gzip.compress(record, 1) * 280)
+    assert (reply.status_code, "reply=summary" in reply.text) == (413, True)
+
+
 def test_explanations_come_only_when_asked_for(server):
     assert "explanation" not in results_of(server.client.post("/classify", json=probe()))[0]
     (result,) = results_of(server.client.post("/classify?explain", json=probe()))

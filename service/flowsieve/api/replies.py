@@ -7,6 +7,10 @@ import msgspec
 
 from flowsieve.detection.manifest import Manifest
 from flowsieve.detection.verdicts import VERDICTS, Verdicts
+from flowsieve.errors import InputTooLargeError
+from flowsieve.flows.limits import MEGABYTE
+
+MAX_REPLY_BYTES = 128 * MEGABYTE
 
 encode = msgspec.json.Encoder().encode
 
@@ -29,10 +33,16 @@ class FullReply:
     def __init__(self) -> None:
         self._manifest: Manifest | None = None
         self._parts: list[memoryview] = []
+        self._size = 0
 
     def add(self, verdicts: Verdicts) -> None:
         self._manifest = verdicts.manifest
         self._parts.append(memoryview(encode(verdicts.results))[1:-1])
+        self._size += len(self._parts[-1])
+        if self._size > MAX_REPLY_BYTES:
+            raise InputTooLargeError(
+                f"the reply would be larger than {MAX_REPLY_BYTES:,} bytes; ask for reply=summary"
+            )
 
     def body(self) -> bytes:
         return b"%b[%b]}" % (opening(self._manifest), b",".join(self._parts))

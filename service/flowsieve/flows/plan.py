@@ -20,6 +20,8 @@ ID = "record id"
 _ID_FIELD = Field(("uid", "flow_id", "id"), text=True, presence=Presence.OPTIONAL)
 # A table's own columns are kept apart from a feed's fields of the same name.
 _OWN_COLUMN = "column "
+# A name is repeated in the error of each faulty record.
+_LONGEST_SPELLING = 80
 NO_EXPORTER = Feed("table", fields={}, signature=())
 
 
@@ -95,7 +97,9 @@ class Plan:
     def spelling(self, name: str) -> str:
         """The field's name as the user wrote it."""
         index = self.columns.get(name)
-        return self.fields[name].spellings[0] if index is None else self.header[index].strip()
+        if index is None:
+            return self.fields[name].spellings[0]
+        return self.header[index].strip()[:_LONGEST_SPELLING]
 
 
 @dataclass(frozen=True)
