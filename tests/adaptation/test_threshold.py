@@ -15,12 +15,12 @@ from flowsieve_training.adaptation.threshold import flows_needed, threshold_for
 
 
 @pytest.mark.parametrize("count", [flows_needed(0.01), 500, 5000])
-def test_the_rate_holds_on_later_traffic_nine_times_in_ten(count):
+def test_the_rate_is_near_the_budget_on_later_traffic_nine_times_in_ten(count):
     samples = np.random.default_rng(0).random((400, count), np.float32)
     true_rates = np.array([1 - threshold_for(0.01, scores, 0) for scores in samples])
-    assert (true_rates > 0.01).mean() < 0.14
-    assert (true_rates > 0.02).mean() < 0.03
-    assert true_rates.mean() > 0.002
+    assert (true_rates > 0.015).mean() < 0.1
+    assert (true_rates > 0.02).mean() < 0.04
+    assert 0.002 < true_rates.mean() < 0.0105
 
 
 def test_equal_scores_fall_on_one_side_and_the_threshold_is_not_lowered():

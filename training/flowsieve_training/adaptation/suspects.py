@@ -43,9 +43,10 @@ def _like_known_attacks(bundle: Bundle, log: Log, flagged: Mask, replay: Part) -
         known = manifest.profile.attack_scores if manifest.profile else ()
         as_high: Mask = log.score >= np.median(known or 1)
         return flagged & as_high & (log.confidence >= _SURE_TYPE)
-    alike = flagged.copy()
-    if flagged.any():
-        flows = log.features[flagged]
+    named = flagged & (log.confidence >= manifest.thresholds.confidence)
+    alike = named.copy()
+    if named.any():
+        flows = log.features[named]
         _, first, copies = np.unique(row_hashes(flows), return_index=True, return_inverse=True)
         scaled, known_flows = bundle.scaler(flows[first]), bundle.scaler(replay.features)
         # Stragglers of an incident look like its other flows.
@@ -53,7 +54,7 @@ def _like_known_attacks(bundle: Bundle, log: Log, flagged: Mask, replay: Part) -
         proven = bundle.scaler(log.features[members[:: len(members) // _MOST_PROVEN + 1]])
         to_attack = _distance(scaled, np.vstack([known_flows[replay.labels != 0], proven]))
         to_benign = _distance(scaled, known_flows[replay.labels == 0])
-        alike[flagged] = ((to_attack < _NEAR) & (_NEARER * to_attack < to_benign))[copies]
+        alike[named] = ((to_attack < _NEAR) & (_NEARER * to_attack < to_benign))[copies]
     return alike
 
 

@@ -11,7 +11,10 @@ from flowsieve_training.adaptation.recall import KnownAttacks
 
 DEFAULT_RATE = 0.001
 
+# Besides meeting the rate on the sample, a threshold must show with this confidence
+# that the true rate is within this multiple of it.
 _CONFIDENCE = 0.9
+_TOLERATED = 1.5
 _UNSUPPORTED_COST = 0.005
 
 
@@ -35,7 +38,9 @@ def choose_threshold(
 
 def threshold_for(rate: float, benign_scores: Matrix, lowest: float) -> float:
     """Give the lowest threshold from `lowest` up that meets the rate."""
-    allowed = max(int(stats.poisson.ppf(1 - _CONFIDENCE, rate * len(benign_scores))) - 1, 0)
+    expected = rate * len(benign_scores)
+    despite_luck = stats.poisson.ppf(1 - _CONFIDENCE, _TOLERATED * expected) - 1
+    allowed = max(int(min(expected, despite_luck)), 0)
     if allowed >= len(benign_scores):
         return lowest
     first_refused = float(-np.partition(-benign_scores, allowed)[allowed])
