@@ -12,12 +12,13 @@ from contextlib import nullcontext
 
 import msgspec
 import psutil
+from confluent_kafka import TopicPartition
 from tests.support.exporters import as_goflow2, as_suricata, zeek_flow, zeek_probe
 from tests.support.flows import mixed
 from tests.support.kafka import PARTITIONS, REAL_BROKERS, Pipeline, built_in_cluster
 from tests.support.observing import memory_mb, metric, wait_until
 
-CIC_RECORDS = mixed(1000)
+CIC_RECORDS = mixed(100)
 
 
 def mostly_benign(number):
@@ -31,7 +32,10 @@ CASES = {
     "zeek-scan": (zeek_probe, 1),
     "suricata": (lambda number: as_suricata(mostly_benign(number)), 1),
     "goflow2": (lambda number: as_goflow2(mostly_benign(number)), 1),
-    "cicflowmeter": (lambda number: CIC_RECORDS[number % 1000] | {"Flow ID": str(number)}, 1),
+    "cicflowmeter": (
+        lambda number: CIC_RECORDS[number % len(CIC_RECORDS)] | {"id": str(number)},
+        1,
+    ),
 }
 
 
@@ -44,6 +48,9 @@ def measure(brokers, make, per_message, flows):
         values = (encode(map(make, range(start, start + per_message))) for start in starts)
         pipeline.send(values, partition, f"sensor-{partition}")
     messages = len(starts) * PARTITIONS
+    with pipeline.consumer() as consumer:
+        first, _ = consumer.get_watermark_offsets(TopicPartition(pipeline.name, 0), 10)
+        assert first == 0, "the cluster cannot keep this many flows"
     with pipeline.worker("--checkpoint-seconds=5") as worker:
         process = psutil.Process(worker.process.pid)
         cpu = sum(process.cpu_times()[:2])
@@ -52,7 +59,7 @@ def measure(brokers, make, per_message, flows):
         cpu, memory = sum(process.cpu_times()[:2]) - cpu, memory_mb(worker)
         attacks = metric(worker, "flows_total", verdict="attack")
         scored = attacks + metric(worker, "flows_total", verdict="benign")
-    assert scored == messages * per_message, "flows were lost, or the cluster could not keep them"
+    assert scored == messages * per_message, "flows were lost"
     return f"{scored / cpu:>14,.0f}{attacks / scored:>10.0%}{memory:>8.0f}"
 
 

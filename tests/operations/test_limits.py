@@ -84,6 +84,7 @@ REFUSED = {
     "records": (
         lambda: gzipped(to_ndjson([FLOW]), 1) + gzipped(b"{}\n" * 100_000, 500), 413, "records",
     ),
+    "reply": (lambda: gzipped(to_ndjson([FLOW | {"uid": "x" * 500_000}]), 500), 413, "summary"),
     "nesting": (lambda: b"[" * 500_000, 400, "nested too deeply"),
     "field": (lambda: to_json(FLOW | {"uid": "x" * 2 * MEGABYTE}), 413, "longer than"),
     "line": (lambda: b"a,b\n" + b"x" * 9 * MEGABYTE, 413, "longer than"),

@@ -3,6 +3,8 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from confluent_kafka import Message
@@ -24,6 +26,8 @@ _NEWLINE, _BRACKET = b"\n["
 _LINES_A_CHUNK = 256
 
 log = logging.getLogger(__name__)
+
+_recognise = lru_cache(maxsize=64)(recognise)
 
 Line = tuple[Message, bytes]
 
@@ -69,8 +73,16 @@ def _read_by_feed(lines: list[Line], reader: Reader) -> Iterator[Batch | Rejecte
     by_feed: defaultdict[Feed, list[Line]] = defaultdict(list)
     for line in lines:
         by_feed[_feed_of(line[1])].append(line)
-    for group in by_feed.values():
-        yield from _read_by_halves(group, reader)
+    for feed, group in by_feed.items():
+        if feed is NO_EXPORTER and not _reads_tables(reader):
+            # No half of these would do better.
+            yield from chain.from_iterable(_read_alone(*line, reader) for line in group)
+        else:
+            yield from _read_by_halves(group, reader)
+
+
+def _reads_tables(reader: Reader) -> bool:
+    return any(target.view == "table" for target in reader.planner.targets)
 
 
 def _read_by_halves(lines: list[Line], reader: Reader) -> Iterator[Batch | Rejected]:
@@ -96,11 +108,10 @@ def _read_together(lines: list[Line], reader: Reader) -> list[Batch] | None:
     # A line makes at least one row, so equal counts mean that rows and lines are in step.
     if sum(map(len, parts)) != len(lines):
         return None
-    reads_tables = any(target.view == "table" for target in reader.planner.targets)
     batches, start = [], 0
     for flows in parts:
         strays = {_feed_of(values[start + row]) for row in flows.errors} - {flows.plan.feed}
-        if strays and (reads_tables or strays != {NO_EXPORTER}):
+        if strays and (strays != {NO_EXPORTER} or _reads_tables(reader)):
             return None
         batches.append(Batch(flows, messages[start : start + len(flows)]))
         start += len(flows)
@@ -123,6 +134,6 @@ def _read_alone(message: Message, value: bytes, reader: Reader) -> Iterator[Batc
 
 def _feed_of(line: bytes) -> Feed:
     try:
-        return recognise(first_keys(line)) or NO_EXPORTER
+        return _recognise(first_keys(line)) or NO_EXPORTER
     except FlowsieveError:
         return NO_EXPORTER
