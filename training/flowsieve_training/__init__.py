@@ -1,3 +1,8 @@
 """Trains flowsieve's two stages and exports them as a bundle."""
 
+import os
+
 import flowsieve  # noqa: F401  (turns onnxruntime's telemetry off before anything imports it)
+
+# TensorFlow's notes on its own build would bury the progress bars.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")

@@ -1,7 +1,6 @@
 """Options and progress bars that the training commands share."""
 
 import argparse
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,8 +12,6 @@ from flowsieve_training.evaluation.scoring import Evaluation
 from flowsieve_training.pipeline import Trained
 from flowsieve_training.recipe import Recipe, load_recipe, parse_overrides
 from flowsieve_training.task import Progress
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 LEFT_OUT_UNITS = ("family", "data-set")
 
