@@ -5,7 +5,6 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from importlib.abc import MetaPathFinder
 from threading import Event
 from typing import get_args
 
@@ -47,7 +46,6 @@ def run(args: argparse.Namespace) -> int:
         raise FlowsieveError("--incidents prints to standard output: give --output a file")
     sources = [Source(name) for name in args.files]
     with ExitStack() as stack:
-        stack.enter_context(_without_pandas())
         detector = Detector.load(args.model, args.device)
         output = None
         if args.output:
@@ -102,19 +100,3 @@ def _on_signals(act: Callable[[], None], *numbers: signal.Signals) -> Iterator[N
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
-
-
-class _NoPandas(MetaPathFinder):
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("classify does without pandas", name=name)
-
-
-@contextmanager
-def _without_pandas() -> Iterator[None]:
-    """pyarrow imports pandas wherever it is installed, which takes longer than a small file."""
-    sys.meta_path.insert(0, finder := _NoPandas())
-    try:
-        yield
-    finally:
-        sys.meta_path.remove(finder)

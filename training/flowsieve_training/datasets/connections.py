@@ -52,7 +52,7 @@ class Connections(DataSet):
     def label(self, *cells: str) -> Label:
         label = cells[0].casefold()
         if label in (self.benign_label.casefold(), "0") or cic_labels.is_benign(label):
-            return BENIGN
+            return "benign"
         if label in _UNLABELLED or cic_labels.is_unlabelled(label):
             return None
         family = _family(label, " ".join(cells).casefold())

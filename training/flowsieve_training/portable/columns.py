@@ -1,12 +1,19 @@
 """Where each counter is in a matrix of the portable view."""
 
+import numpy as np
+
+from flowsieve.arrays import Indexes
 from flowsieve.flows.portable import INPUTS
 from flowsieve_training.plugins import RecipeError
-from flowsieve_training.task import Task
+from flowsieve_training.task import Part, Task
 
 PROTOCOL, DURATION, PACKETS_OUT, PACKETS_BACK, BYTES_OUT, BYTES_BACK = range(len(INPUTS))
 PACKETS = [PACKETS_OUT, PACKETS_BACK]
 BYTES = [BYTES_OUT, BYTES_BACK]
+
+
+def sources_of(part: Part) -> Indexes:
+    return np.zeros(len(part), np.intp) if part.sources is None else part.sources
 
 
 def require_counters(task: Task) -> None:

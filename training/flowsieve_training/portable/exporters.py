@@ -1,10 +1,11 @@
 """Redraws the training rows as other exporters, on other links, would have reported them."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import Field
 
-from flowsieve.arrays import Floats, Indexes, Mask, Matrix
-from flowsieve_training.datasets.split import row_hashes
+from flowsieve.arrays import Floats, Mask, Matrix
 from flowsieve_training.portable.columns import (
     BYTES,
     BYTES_BACK,
@@ -13,8 +14,8 @@ from flowsieve_training.portable.columns import (
     PACKETS,
     PACKETS_BACK,
     PACKETS_OUT,
-    PROTOCOL,
     require_counters,
+    sources_of,
 )
 from flowsieve_training.steps import RowStep
 from flowsieve_training.task import Part, Task
@@ -24,28 +25,23 @@ _COUNTS = PACKETS + BYTES
 _SHORTEST_PAYLOAD = 46
 _VLAN_TAG, _IPV6_EXTRA = 4, 20
 _REPORTING_WINDOW_SECONDS = 60
-_MIRRORED_SHARE = 0.8
+_MIRRORED_SHARE = 0.7
 
 
-class EvenDraw(RowStep):
-    """Draws rows so that no one capture, class or endlessly repeated flow outweighs the rest."""
+class Unmirror(RowStep):
+    """Halves the flows of captures whose mirror port copied every packet twice."""
 
-    rows: int = Field(200_000, ge=1)
-    attack_share: float = Field(0.3, gt=0, lt=1)
+    share: float = Field(0.7, ge=0, le=1, description="The rest stay, as such sensors are common.")
 
     def resample(self, task: Task) -> Part:
         require_counters(task)
-        part = task.train
-        groups = _sources(part) * len(task.classes) + part.labels
-        shapes = row_hashes(
-            np.column_stack([part.features[:, [PROTOCOL, *_COUNTS]], groups]).astype(np.float32)
-        )
-        chances = _repeats(shapes) ** -0.5
-        chances /= np.sqrt(np.bincount(groups, chances)[groups])
-        attack = part.labels > 0
-        for rows, share in ((attack, self.attack_share), (~attack, 1 - self.attack_share)):
-            chances[rows] *= share / chances[rows].sum()
-        return part.take(np.random.default_rng(task.seed).choice(len(part), self.rows, p=chances))
+        part, sources = task.train, sources_of(task.train)
+        flows, counted = part.features.copy(), part.features[:, PACKETS_OUT] > 0
+        even = counted & (flows[:, _COUNTS] % 2 == 0).all(axis=1)
+        mirrored = np.bincount(sources, even) > _MIRRORED_SHARE * np.bincount(sources, counted)
+        chosen = np.random.default_rng(task.seed).random(len(part)) < self.share
+        flows[:, _COUNTS] /= 1 + (even & mirrored[sources] & chosen)[:, None]
+        return replace(part, features=flows)
 
 
 class ExporterVariants(RowStep):
@@ -66,14 +62,13 @@ class ExporterVariants(RowStep):
         def some(share: float) -> Mask:
             return random.random(len(flows)) < share
 
-        flows[np.ix_(_seen_twice(part), _COUNTS)] /= 2
         for extra, share in ((_IPV6_EXTRA, self.ipv6), (_VLAN_TAG, self.tagged)):
             flows[:, BYTES] += extra * flows[:, PACKETS] * some(share)[:, None]
         padded = np.maximum(flows[:, BYTES], _SHORTEST_PAYLOAD * flows[:, PACKETS])
         # A host's own packets are captured before they are padded, so the sides differ.
         sides = some(self.padded)[:, None] & (random.random(padded.shape) < 0.75)
         flows[:, BYTES] = np.where(sides, padded, flows[:, BYTES])
-        flows[np.ix_(some(self.mirrored), _COUNTS)] *= 2
+        flows[:, _COUNTS] *= 1 + some(self.mirrored)[:, None]
         coarse = some(self.coarse_clock)
         flows[coarse, DURATION] = _coarsened(flows[coarse, DURATION], random)
         halved = some(self.one_way)
@@ -82,7 +77,7 @@ class ExporterVariants(RowStep):
         flows[replies] = one_way(flows[replies], reply=True)
         requests = halved & ~replies & (flows[:, PACKETS_OUT] > 0)
         flows[requests] = one_way(flows[requests], reply=False)
-        return Part(flows, part.labels, part.weights, part.sources)
+        return replace(part, features=flows)
 
 
 def one_way(flows: Matrix, *, reply: bool) -> Matrix:
@@ -101,23 +96,3 @@ def _coarsened(seconds: Matrix, random: np.random.Generator) -> Floats:
     whole = np.floor(seconds + random.random(count))
     window = whole + random.integers(_REPORTING_WINDOW_SECONDS + 1, size=count)
     return np.choose(random.integers(3, size=count), [whole, np.zeros(count), window])
-
-
-def _seen_twice(part: Part) -> Mask:
-    """Find the flows of captures whose mirror port copied every packet twice."""
-    sources, even = _sources(part), (part.features[:, _COUNTS] % 2 == 0).all(axis=1)
-    counted = part.features[:, PACKETS_OUT] > 0
-    mirrored = np.bincount(sources, even & counted) > _MIRRORED_SHARE * np.bincount(
-        sources, counted
-    )
-    twice: Mask = even & mirrored[sources]
-    return twice
-
-
-def _sources(part: Part) -> Indexes:
-    return np.zeros(len(part), np.intp) if part.sources is None else part.sources
-
-
-def _repeats(values: np.ndarray) -> Floats:
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return counts[inverse].astype(np.float64)

@@ -1,6 +1,7 @@
 """The columns that the portable networks see, worked out from the six counters."""
 
 import numpy as np
+from pydantic import Field
 
 from flowsieve.detection.manifest import Input
 from flowsieve.flows.protocols import ICMP, ICMPV6, TCP, UDP
@@ -10,6 +11,7 @@ from flowsieve_training.portable.columns import (
     DURATION,
     PACKETS,
     PACKETS_BACK,
+    PACKETS_OUT,
     PROTOCOL,
     require_counters,
 )
@@ -27,7 +29,7 @@ _TICK_SECONDS = 0.01
 class FlowShape(ColumnStep):
     """Marks the protocol and an unknown side, and adds each side's mean packet size."""
 
-    duration: bool = True
+    timed_from: float = Field(50, ge=0, description="Fewer packets out, and duration is ignored.")
 
     def fit(self, task: Task) -> Transform:
         require_counters(task)
@@ -41,14 +43,16 @@ class FlowShape(ColumnStep):
         protocols = graph.op("Equal", take(PROTOCOL), np.array([TCP, UDP, ICMP, ICMPV6], float))
         icmp_as_one = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]], float)
         packets, sizes = take(*PACKETS), take(*BYTES)
+        ticks = graph.op("Floor", graph.op("Div", take(DURATION), _TICK_SECONDS))
         parts = (
             graph.op("MatMul", graph.op("Where", protocols, 1.0, 0.0), icmp_as_one),
             take(PACKETS_BACK, source=graph.op("Where", unknown, 1.0, 0.0)),
             packets,
             sizes,
             graph.op("Div", sizes, graph.op("Max", packets, 1.0)),
-            graph.op("Floor", graph.op("Div", take(DURATION), _TICK_SECONDS)),
+            graph.op(
+                "Where", graph.op("Less", take(PACKETS_OUT), float(self.timed_from)), 0.0, ticks
+            ),
         )
-        names = _NAMES if self.duration else _NAMES[:-1]
-        joined = graph.op("Concat", *parts[: None if self.duration else -1], axis=1)
-        return Transform(graph.finish(joined, len(names)), tuple(Input(name=n) for n in names))
+        joined = graph.op("Concat", *parts, axis=1)
+        return Transform(graph.finish(joined, len(_NAMES)), tuple(Input(name=n) for n in _NAMES))
