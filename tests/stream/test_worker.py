@@ -25,10 +25,16 @@ def scan(numbers, partition=0):
     return [to_json(zeek_probe(number, f"203.0.113.{partition + 1}")) for number in numbers]
 
 
-def attacks_among(pipeline, values, partition=0):
+def scan_attacks(pipeline, values, partition=0):
+    """The ids that the attacks among one-record messages should have."""
+    rows = DETECTOR.classify(map(json.loads, values)).attack_rows
+    return {f"{pipeline.name}/{partition}/{offset}/0" for offset in rows}
+
+
+def attacks_among(pipeline, values):
     """The verdict that each attack gets outside Kafka, by the id that it should have."""
     return {
-        f"{pipeline.name}/{partition}/{offset}/{place}": result
+        f"{pipeline.name}/0/{offset}/{place}": result
         for offset, value in enumerate(values)
         for flows in DETECTOR.reader().read_bytes(value)
         for place, result in enumerate(DETECTOR.judge(flows))
@@ -95,8 +101,8 @@ def test_a_kill_loses_no_verdict_and_no_evidence(pipeline):
         assert metric(second, "stream_consumed_messages_total") == 1200 - committed
         stop(second)
 
-    expected = attacks_among(pipeline, values)
-    assert {each["id"] for each in pipeline.read("verdicts")} == expected.keys() != set()
+    expected = scan_attacks(pipeline, values)
+    assert {each["id"] for each in pipeline.read("verdicts")} == expected != set()
     incidents = pipeline.read("incidents")
     assert len({each["id"] for each in incidents}) == 1
     assert incidents[-1]["flows"] == 1200
@@ -123,7 +129,7 @@ def test_workers_share_partitions_and_hand_incidents_over(pipeline):
         wait_until(lambda: pipeline.committed() == sum(map(len, sent)))
         stop(second)
 
-    expected = {key for n, values in enumerate(sent) for key in attacks_among(pipeline, values, n)}
+    expected = {key for n, values in enumerate(sent) for key in scan_attacks(pipeline, values, n)}
     assert {each["id"] for each in pipeline.read("verdicts")} == expected
     latest = {each["id"]: each for each in pipeline.read("incidents")}
     assert sorted((each["source"], each["flows"]) for each in latest.values()) == [
