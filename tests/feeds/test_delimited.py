@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from tests.feeds.records import DOWNLOAD, FLOWS, counters_of, portable, read
 
+from flowsieve.errors import InputTooLargeError
+
 LONG = replace(DOWNLOAD, duration=1234.5, bytes_back=2_345_678, packets_back=1700)
 SAVED = [*FLOWS, LONG]
 
@@ -74,3 +76,27 @@ def test_a_short_row_is_unscored_and_keeps_its_place():
 
     assert flows.errors == {1: "expected 11 columns, got 2"}
     np.testing.assert_allclose(flows.features[flows.scorable], counters_of(FLOWS[:2]))
+
+
+def test_a_row_with_nothing_but_an_unused_cell_is_unscored_and_keeps_its_place():
+    body = b"protocol,duration,packets_out,bytes_out,label\n,,,,odd\n,,,,\n6,1,1,40,scan\n"
+
+    assert read(body).scorable.tolist() == [False, True]
+
+
+def test_a_header_above_every_record_gives_one_batch():
+    assert len(read((HEADER + ROWS[0]).encode() * 3000)) == 3000
+
+
+def test_a_header_that_keeps_changing_is_refused():
+    body = "".join(f"c{number},{HEADER}x,{ROWS[0]}" for number in range(101))
+
+    with pytest.raises(InputTooLargeError, match="header changes"):
+        list(portable().reader().read_bytes(body.encode()))
+
+
+def test_a_stray_quote_costs_no_other_record_and_a_quoted_line_break_none():
+    notes = ['"two\nlines"', '"unclosed', "plain", '5" disk', '"closed"']
+    body = HEADER.replace("\n", ",note\n") + "".join(f"{ROWS[0][:-1]},{note}\n" for note in notes)
+
+    assert read(body.encode()).scorable.tolist() == [True] * len(notes)

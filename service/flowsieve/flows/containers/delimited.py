@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -29,32 +30,37 @@ from flowsieve.flows.table import Table
 _TRAILING_SPACES = re.compile(rb"(?<! ) +(?=\r?\n)")
 _TOTAL_ROW = re.compile(rb'"?(grand )?totals?:?"?[,;|\t]', re.IGNORECASE)
 _MAX_LINES_IN_A_CELL = 20
+_MAX_HEADERS_IN_A_BLOCK = 100
 _MAX_LINES_IN_A_BLOCK = 4 * BATCH_RECORDS
 
 
 def read_delimited(
     chunks: Iterable[bytes], planner: Planner, names: tuple[str, ...] | None
 ) -> Iterator[Flows]:
-    plan = None
+    plan, is_joined = None, False
     for block in _blocks(chunks):
-        while block:
+        for _ in range(_MAX_HEADERS_IN_A_BLOCK):
             if plan is None:
                 # A log that is being written may so far hold only the lines above its header.
                 if is_preamble(block):
                     break
                 dialect, start = sniff(block, names)
                 plan, block = planner.for_header(dialect.header), block[start:]
-            table = _read_block(block, dialect, plan)
-            # Files joined end to end bring further headers, perhaps with other columns.
-            faulty = table.bad_cells or table.broken_rows or b"#" in block
-            end = _next_header(block, dialect, plan) if faulty else None
-            if end is not None:
-                table = _read_block(block[:end], dialect, plan)
+            # Files joined end to end bring further headers, which show as faults until one is met.
+            table, rest = None if is_joined else _read_block(block, dialect, plan), b""
+            if table is None or table.bad_cells or table.broken_rows or b"#" in block:
+                records, rest = _until_other_header(block, dialect, plan)
+                if table is None or len(records) < len(block):
+                    table, is_joined = _read_block(records, dialect, plan), True
             if len(table):
                 yield Flows(plan, table)
-            if end is None:
+            if not rest:
                 break
-            plan, block = None, block[end:]
+            plan, block = None, rest
+        else:
+            raise InputTooLargeError(
+                f"the header changes {_MAX_HEADERS_IN_A_BLOCK} times in a batch"
+            )
 
 
 def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -96,6 +102,9 @@ def _read_block(block: bytes, dialect: Dialect, plan: Plan) -> Table:
     if _TOTAL_ROW.match(block, last_line):
         block = block[:last_line]
     cells, misshapen = _parse(block, dialect, plan)
+    if all(column.null_count > len(misshapen) for column in cells.columns):
+        empty_row = rf'(?m)^[ \t\r"{re.escape(dialect.delimiter)}]*\n'.encode()
+        cells, misshapen = _parse(re.sub(empty_row, b"", block), dialect, plan)
 
     unsure = () if dialect.decimal_mark else [plan.columns[name] for name in plan.slots]
 
@@ -147,41 +156,37 @@ def _parse(block: bytes, dialect: Dialect, plan: Plan) -> tuple[pa.RecordBatch, 
         ),
     )
     cells = pa.record_batch([column.combine_chunks() for column in parsed.columns], wanted)
-    may_have_empty_rows = all(column.null_count for column in cells.columns)
-    if not left_out and not may_have_empty_rows:
+    problems = {line: problem for line, problem in left_out.items() if problem}
+    if not problems:
         return cells, {}
     lines = np.full(cells.num_rows + len(left_out), -1)
     lines[np.delete(np.arange(len(lines)), list(left_out))] = np.arange(cells.num_rows)
     keep = lines >= 0
-    if may_have_empty_rows:
-        filled = [column.is_valid().to_numpy(zero_copy_only=False) for column in cells.columns]
-        keep[keep] = np.any(filled, axis=0)
-    problems = {line: problem for line, problem in left_out.items() if problem}
     keep[list(problems)] = True
     places = (np.cumsum(keep) - 1)[list(problems)].tolist()
     misshapen = dict(zip(places, problems.values(), strict=True))
-    if problems or may_have_empty_rows:
-        cells = cells.take(pa.array(lines[keep], mask=lines[keep] < 0))
-    return cells, misshapen
+    return cells.take(pa.array(lines[keep], mask=lines[keep] < 0)), misshapen
 
 
 def _close_quotes(block: bytes, dialect: Dialect) -> bytes:
     """Keep a stray quote from swallowing the records after it."""
     lines = block.split(b"\n")
-    for index in [index for index, line in enumerate(lines) if line.count(b'"') % 2]:
-        if not lines[index]:
+    odd = [index for index, line in enumerate(lines) if line.count(b'"') % 2]
+    for index, closing in zip_longest(odd, odd[1:]):
+        if not lines[index] or _is_one_record(lines[index].decode().rstrip("\r"), dialect):
             continue
-        for last in range(index + 1, min(index + _MAX_LINES_IN_A_CELL, len(lines)) + 1):
-            joined = b" ".join(line.rstrip(b"\r") for line in lines[index:last])
+        if closing is not None and closing - index < _MAX_LINES_IN_A_CELL:
+            joined = b" ".join(line.rstrip(b"\r") for line in lines[index : closing + 1])
             if _is_one_record(joined.decode(), dialect):
-                lines[index:last] = [joined] + [b""] * (last - index - 1)
-                break
-        else:
-            lines[index] = lines[index].replace(b'"', b"'")
+                lines[index : closing + 1] = [joined] + [b""] * (closing - index)
+                continue
+        lines[index] = lines[index].replace(b'"', b"'")
     return b"\n".join(lines)
 
 
 def _is_one_record(line: str, dialect: Dialect) -> bool:
+    if line.count(dialect.delimiter) < len(dialect.header) - 1:
+        return False
     try:
         cells = next(csv.reader([line], delimiter=dialect.delimiter, strict=True))
     except csv.Error:
@@ -190,14 +195,17 @@ def _is_one_record(line: str, dialect: Dialect) -> bool:
     return len(cells) == len(dialect.header) and not swallowed_a_row
 
 
-def _next_header(block: bytes, dialect: Dialect, plan: Plan) -> int | None:
-    """Find the start of the first line that names the columns again."""
+def _until_other_header(block: bytes, dialect: Dialect, plan: Plan) -> tuple[bytes, bytes]:
+    """Give the records under this header, without repeats of it, and whatever follows them."""
     shared = [name for name in plan.feed.signature if name in plan.columns] or plan.scored
-    marker = plan.spelling(shared[0]).encode() if dialect.quoted else ZEEK_FIELDS.encode()
-    end = 0
-    while (found := block.find(marker, end)) >= 0:
+    marker = max(map(plan.spelling, shared), key=len) if dialect.quoted else ZEEK_FIELDS
+    pieces, kept_from, end = [], 0, 0
+    while (found := block.find(marker.encode(), end)) >= 0:
         start, end = block.rfind(b"\n", 0, found) + 1, block.find(b"\n", found)
         cells = split_line(block[start:end].decode().strip("\r\ufeff"), dialect.delimiter)
-        if not dialect.quoted or tuple(cells) == dialect.header or recognise(cells):
-            return start
-    return None
+        if tuple(cells if dialect.quoted else cells[1:]) == dialect.header:
+            pieces.append(block[kept_from:start])
+            kept_from = end
+        elif not dialect.quoted or recognise(cells):
+            return b"".join([*pieces, block[kept_from:start]]), block[start:]
+    return b"".join([*pieces, block[kept_from:]]), b""
