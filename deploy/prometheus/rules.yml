@@ -18,7 +18,7 @@ groups:
           summary: "Open {{ $labels.family }} incidents: {{ $value }}. See the console."
 
       - alert: FlowsieveDrift
-        expr: max by (model) (flowsieve_drift_distance) > 0.3
+        expr: max by (model) (flowsieve_drift_distance) > 0.25
         for: 1h
         labels:
           severity: warning

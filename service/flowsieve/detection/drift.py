@@ -16,7 +16,7 @@ from flowsieve.flows.plan import Plan
 if TYPE_CHECKING:
     from prometheus_client import Gauge
 
-LIMIT = 0.3
+LIMIT = 0.25
 FEWEST_FLOWS = 200
 SAMPLE_FLOWS = 2048
 HALF_LIFE_SECONDS = 1800
