@@ -23,6 +23,8 @@ def measure(name, bundle, file):
     for verdicts in Detector([bundle]).classify_file(file):
         drift.add(verdicts)
     distances = drift.distances()
+    if not distances:
+        return name, "-", "too few benign flows", "0"
     furthest = max(distances, key=distances.get)
     past = sum(distance > LIMIT for distance in distances.values())
     return name, f"{distances[furthest]:.2f}", furthest, str(past)
@@ -80,10 +82,7 @@ def main():
     others = [*sorted((args.data / "zeek").iterdir()), args.data / "cse-cic-ids2018/flows.csv.gz"]
     for path in others:
         name = f"portable, {path.parent.name}/{path.name.partition('.')[0]}"
-        try:
-            lines.append(measure(name, portable, path))
-        except ValueError:
-            lines.append((name, "-", "too few benign flows", "0"))
+        lines.append(measure(name, portable, path))
     print(
         Figures("Drift", ("Traffic", "Largest distance", "In", "Past the limit"), lines).markdown()
     )
