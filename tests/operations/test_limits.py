@@ -127,6 +127,12 @@ def test_a_shipper_s_largest_batch_is_under_every_limit(server):
         assert (summary["records"], summary["unscored"]) == (33_000, 0)
 
 
+def test_a_header_repeated_for_every_record_is_read_in_linear_time(server):
+    """Parsing the rest again at each header would outlast the client's patience."""
+    reply = server.client.post("/classify?reply=summary", content=to_csv([FLOW]) * 5000)
+    assert reply.json()["summary"]["records"] == 5000
+
+
 def test_what_clients_choose_fills_no_cache(server):
     def memory_after(numbers):
         for number in numbers:

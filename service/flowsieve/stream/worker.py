@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import defaultdict
-from time import monotonic, perf_counter
+from time import monotonic, perf_counter, thread_time
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
@@ -61,10 +61,12 @@ class Worker:
             while not self._stop.is_set():
                 self._gather()
                 self._work()
-                if (started := monotonic()) >= due and self._reaches_topic():
+                if monotonic() >= due and self._reaches_topic():
+                    # CPU time, since a commit that waits out a rebalance says nothing of the next.
+                    started = thread_time()
                     self._partitions.checkpoint(owned.values())
                     stream_metrics.LAG.set(self._partitions.lag())
-                    pause = _WORK_PER_CHECKPOINT * (monotonic() - started)
+                    pause = _WORK_PER_CHECKPOINT * (thread_time() - started)
                     due = monotonic() + max(self._settings.checkpoint_seconds, min(pause, 120))
             if not (self._reaches_topic() and self._partitions.hand_back(owned)):
                 log.warning("stopped without a commit; the next owner reads the last part again")
