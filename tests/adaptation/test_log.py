@@ -28,6 +28,8 @@ def test_a_scan_and_a_lone_probe_are_set_aside_and_the_downloads_kept(bundle, tm
 def test_a_folder_is_put_in_order_of_time_without_its_other_logs(bundle, tmp_path):
     flows = [zeek_flow(number) | {"ts": START + 3.6 * number} for number in range(2000)]
     flows[5]["ts"] += 1e9
+    for flow in flows[1500:]:
+        flow["ts"] += 7 * 86_400
     flows[6]["orig_pkts"] = "many"
     (tmp_path / "conn.a.log").write_bytes(to_zeek_log(flows[1000:]))
     (tmp_path / "conn.b.log").write_bytes(to_zeek_log(flows[:1000]))

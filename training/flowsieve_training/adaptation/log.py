@@ -26,7 +26,7 @@ from flowsieve_training.task import Progress, quiet
 # Incidents are looked for in this many flows at a time, after which their records are let go.
 _FLOWS_PER_SEARCH = 500_000
 _SHORTEST_SECONDS = 60
-_STRAY_TIMES = 0.001
+_LONGEST_SILENCE = 6 * 3600
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,13 @@ class Log:
         return len(self.score)
 
     def seconds(self) -> float | None:
-        """How long the log ran, if it says. A few stray times do not stretch it."""
+        """How long the log ran, if it says. Stray times and days left out do not stretch it."""
         known = self.start[np.isfinite(self.start)]
         if len(known) <= len(self) / 2:
             return None
-        first, last = np.quantile(known, (_STRAY_TIMES, 1 - _STRAY_TIMES), method="nearest")
-        return float(last - first) if last - first >= _SHORTEST_SECONDS else None
+        gaps = np.diff(np.sort(known))
+        seconds = float(gaps[gaps <= _LONGEST_SILENCE].sum())
+        return seconds if seconds >= _SHORTEST_SECONDS else None
 
     def top_sources(self, rows: Mask, count: int) -> dict[str, int]:
         counts = pc.value_counts(self.sources.filter(pa.array(rows)).drop_null())
