@@ -1,8 +1,10 @@
 """The service's Prometheus metrics. No label ever holds a client's text."""
 
+import collections
 import os
+from bisect import bisect_left
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 
 from prometheus_client import (
     REGISTRY,
@@ -23,10 +25,20 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 
 _SECONDS = (5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 
+
+class _BulkHistogram(Histogram):
+    def observe_all(self, amounts: list[float]) -> None:
+        """`observe` takes two locks each time, which is a tenth of a small request's work."""
+        self._sum.inc(sum(amounts))
+        places = map(partial(bisect_left, self._upper_bounds), amounts)
+        for place, count in collections.Counter(places).items():
+            self._buckets[place].inc(count)
+
+
 FLOWS = Counter("flowsieve_flows", "Records received, by verdict.", ["model", "verdict"])
 ATTACKS = Counter("flowsieve_alerts", "Flows called attacks.", ["model", "attack_type"])
 REQUESTS = Counter("flowsieve_requests", "Requests to /classify, by HTTP status.", ["status"])
-REQUEST_SECONDS = Histogram(
+REQUEST_SECONDS = _BulkHistogram(
     "flowsieve_request_duration_seconds", "Time to answer /classify.", buckets=_SECONDS
 )
 STAGE_SECONDS = Histogram(

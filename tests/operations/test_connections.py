@@ -2,7 +2,10 @@
 
 import select
 import socket
-from contextlib import ExitStack, suppress
+import time
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import pytest
 from tests.support.exporters import to_json, to_ndjson, zeek_flow
@@ -116,3 +119,11 @@ def test_past_the_most_connections_only_health_checks_are_served(server):
             client = stack.enter_context(connect(server))
             client.sendall(request)
             assert client.recv(12) == status
+
+
+def test_a_connection_may_rest_between_requests_for_longer_than_within_one(server):
+    with closing(HTTPConnection(urlsplit(server.url).netloc, timeout=30)) as connection:
+        for pause in (0, 3):
+            time.sleep(pause)
+            connection.request("GET", "/healthz")
+            assert connection.getresponse().read() == b'{"status":"ok"}'

@@ -27,9 +27,11 @@ class Batcher:
 
     def submit(self, detector: Detector, layout: Layout, records: list[Any]) -> Reply:
         """Gives the reply's body, or None if a record is faulty and the request must go alone."""
-        reply: Reply = asyncio.Future()
         if not self._waiting:
-            reply.get_loop().call_soon(self._flush)
+            # Asked once a turn, since asking costs a system call.
+            self._loop = asyncio.get_running_loop()
+            self._loop.call_soon(self._flush)
+        reply: Reply = self._loop.create_future()
         self._waiting[detector, layout].append((records, reply))
         return reply
 

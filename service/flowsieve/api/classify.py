@@ -1,5 +1,6 @@
 """`POST /classify`, as a bare ASGI handler."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 from time import perf_counter
@@ -38,7 +39,7 @@ class Classify:
         self._batcher = Batcher(models, self._deliver)
         self._bodies = Bodies(settings)
         self._medium, self._large = Lane("medium"), Lane("large")
-        self._answered = metrics.requests(200)
+        self._durations: list[float] = []
 
     async def __call__(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
         started = perf_counter()
@@ -68,8 +69,14 @@ class Classify:
         length = (b"content-length", b"%d" % len(reply))
         await send({"type": "http.response.start", "status": 200, "headers": (_JSON, length)})
         await send({"type": "http.response.body", "body": reply})
-        self._answered.inc()
-        metrics.REQUEST_SECONDS.observe(perf_counter() - started)
+        if not self._durations:
+            asyncio.get_running_loop().call_soon(self._count_answers)
+        self._durations.append(perf_counter() - started)
+
+    def _count_answers(self) -> None:
+        durations, self._durations = self._durations, []
+        metrics.requests(200).inc(len(durations))
+        metrics.REQUEST_SECONDS.observe_all(durations)
 
     async def _answer_alone(self, message: Message, receive: Receive, options: Options) -> bytes:
         body = await self._bodies.read(message, receive)

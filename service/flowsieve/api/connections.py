@@ -30,6 +30,7 @@ class LimitedConnection(HttpToolsProtocol):
         self._received = self._before_request = self._outside_body = 0
         self._idle_looks = self._unread = 0
         self._progress: object = None
+        self._received_when_answered = -1
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -88,7 +89,12 @@ class LimitedConnection(HttpToolsProtocol):
         # uvicorn would keep what came of a refused body for as long as the connection lives.
         if self.cycle.response_complete:
             self.cycle.body.clear()
-        super().on_response_complete()
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():
+            # uvicorn would set a timer here for every request. `_look` does its job.
+            self._received_when_answered = self._received
+            self.flow.resume_reading()
 
     async def _only_health_checks(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] in HEALTH_CHECKS:
@@ -104,19 +110,24 @@ class LimitedConnection(HttpToolsProtocol):
 
     def _look(self) -> None:
         unsent = self.transport.get_write_buffer_size()
-        progress = (self.cycle, self._received // PROGRESS_BYTES, unsent // PROGRESS_BYTES)
-        waits = unsent or self._waits_for_request()
+        is_between_requests = self._received_when_answered == self._received and not unsent
+        moved = (self._received // PROGRESS_BYTES, unsent // PROGRESS_BYTES)
+        progress = (self.cycle, is_between_requests, moved)
+        waits = is_between_requests or unsent or self._waits_for_request()
         self._idle_looks = self._idle_looks + 1 if waits and progress == self._progress else 0
         self._progress = progress if waits else None
-        if self._idle_looks < _LOOKS_PER_TIMEOUT:
+        patience = self.timeout_keep_alive if is_between_requests else self._settings.client_timeout
+        if self._idle_looks * self._settings.client_timeout < patience * _LOOKS_PER_TIMEOUT:
             self._look_later()
+        elif is_between_requests:
+            self.transport.close()
         elif unsent:
             self.transport.abort()
         else:
             self._refuse(408, f"too little came in {self._settings.client_timeout:g} seconds")
 
     def _waits_for_request(self) -> bool:
-        if self.timeout_keep_alive_task is not None or self.flow.read_paused:
+        if self.flow.read_paused:
             return False
         return self.cycle is None or self.cycle.response_complete or self.cycle.more_body
 
