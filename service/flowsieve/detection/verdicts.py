@@ -113,9 +113,7 @@ class Verdicts(Sequence[dict[str, Any]]):
         return dict(zip(VERDICTS, (benign, attacks, unscored, skipped), strict=True))
 
     def attack_counts(self) -> Counter[str]:
-        names = self._class_names
-        counts = Counter(self.attack_classes.tolist())
-        return sum((Counter({names[index]: count}) for index, count in counts.items()), Counter())
+        return Counter(map(self._class_names.__getitem__, self.attack_classes.tolist()))
 
     @cached_property
     def _class_names(self) -> list[str]:

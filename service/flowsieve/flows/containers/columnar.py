@@ -93,7 +93,7 @@ def read_arrow(data: pa.RecordBatch | pa.Table, planner: Planner) -> Flows:
 
     def column_at(index: int) -> pa.Array:
         first, *nested = columns[index][1]
-        column = _one_array(data.column(first))
+        column = one_array(data.column(first))
         for position in nested:
             column = column.flatten()[position]
         return column
@@ -108,15 +108,15 @@ def read_pandas(frame: Any, planner: Planner) -> Flows:
 
     def column_at(index: int) -> pa.Array:
         try:
-            return _one_array(pa.array(columns[index], from_pandas=True))
+            return one_array(pa.array(columns[index], from_pandas=True))
         except (pa.ArrowException, OverflowError):
-            return _one_array(pa.array(columns[index].astype("string"), from_pandas=True))
+            return one_array(pa.array(columns[index].astype("string"), from_pandas=True))
 
     plan = planner.for_header(tuple(map(str, frame.columns)))
     return Flows(plan, table_from_columns(plan, len(frame), column_at))
 
 
-def _one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if not isinstance(column, pa.ChunkedArray):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -11,7 +11,7 @@ import pyarrow.csv as arrow_csv
 
 from flowsieve.errors import InputTooLargeError
 from flowsieve.flows.cells import BLANKS
-from flowsieve.flows.containers.columnar import table_from_columns
+from flowsieve.flows.containers.columnar import one_array, table_from_columns
 from flowsieve.flows.containers.dialect import (
     SPACED_TAB,
     ZEEK_FIELDS,
@@ -155,7 +155,7 @@ def _parse(block: bytes, dialect: Dialect, plan: Plan) -> tuple[pa.RecordBatch, 
             strings_can_be_null=True,
         ),
     )
-    cells = pa.record_batch([column.combine_chunks() for column in parsed.columns], wanted)
+    cells = pa.record_batch(list(map(one_array, parsed.columns)), wanted)
     problems = {line: problem for line, problem in left_out.items() if problem}
     if not problems:
         return cells, {}
