@@ -26,6 +26,7 @@ from flowsieve_training.datasets.sampling import distinct_rows, sample_rows
 from flowsieve_training.datasets.split import Split, SplitSettings, split_rows
 from flowsieve_training.evaluation.comparison import measure
 from flowsieve_training.evaluation.scoring import evaluate
+from flowsieve_training.evaluation.tables import Figures, percent
 from flowsieve_training.plugins import Choice
 from flowsieve_training.recipe import Recipe, load_recipe
 from flowsieve_training.task import Part
@@ -87,6 +88,19 @@ def run_grid_row(reduction: str, data: Path, out: Path) -> None:
         save(paths[name], outcome_of(name, run, with_gap=True))
 
 
+def ceilings(data: Path) -> Figures:
+    """Equal rows get one answer, so where their labels differ no model can be right on all."""
+    found = []
+    for name in runs.DATA_SETS:
+        test = split_rows(rows_of(data / name), SplitSettings()).test
+        which = distinct_rows(test.features)[1]
+        counts = np.zeros((which.max() + 1, len(test.label_names)))
+        np.add.at(counts, (which, test.labels), 1)
+        best = counts.max(axis=1).sum() / len(test)
+        found.append((name, f"{len(test):,}", f"{len(counts):,}", percent(best)))
+    return Figures("Test parts", ("Data set", "Rows", "Distinct", "Best possible accuracy"), found)
+
+
 def trained(recipe: Recipe, split: Split) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         return train(recipe, split, Path(folder, recipe.name))
@@ -129,7 +143,7 @@ def main() -> None:
         for reduction in runs.SELECTIONS | runs.AUTOENCODERS:
             if fnmatch.fnmatch(f"grid/{reduction}", pattern):
                 run_grid_row(reduction, args.data, args.out)
-    print("\n\n".join(figures.markdown() for figures in tables(args.out)))
+    print("\n\n".join(figures.markdown() for figures in (ceilings(args.data), *tables(args.out))))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 from benchmarks import papers_runs as runs
 from pydantic import BaseModel, JsonValue
 
@@ -44,9 +45,21 @@ def tables(out: Path) -> Iterator[Figures]:
         rows = [_row(job, each) for job, each in done if job.data == data]
         header = ("Recipe", "Paper", "Stage 1", "Recall", "FPR", "Stage 2", "End to end")
         yield Figures(data, (*header, "Macro-F1", "Parameters", "Epochs", "CPU s", "Flows/s"), rows)
+    yield Figures(
+        "What removing outliers before the split adds",
+        ("Recipe", "Test rows", "Flows", "Stage 1", "Stage 2", "End to end"),
+        [
+            (job.name, *_accuracies(title, *parts))
+            for job, each in done
+            if each.on_outliers
+            for title, parts in {
+                "without outliers": [each.measured.results],
+                "with them": [each.measured.results, each.on_outliers],
+            }.items()
+        ],
+    )
     header = ("Recipe", "Flows", "Stage 1", "Stage 2", "End to end")
     for title, other_rows in {
-        "The outliers that the paper's protocol keeps out of its test": lambda o: o.on_outliers,
         "Distinct test rows": lambda o: o.on_distinct,
         "Validation rows, which come from the training file": lambda o: o.on_validation,
     }.items():
@@ -82,9 +95,15 @@ def _row(job: runs.Job, outcome: Outcome) -> tuple[str, ...]:
     )
 
 
-def _accuracies(name: str, results: Results) -> tuple[str, ...]:
-    stages = results.binary, results.multiclass, results.end_to_end
-    return (name, f"{results.flows:,}", *(percent(stage.accuracy) for stage in stages))
+def _accuracies(name: str, *parts: Results) -> tuple[str, ...]:
+    flows, attacks = [part.flows for part in parts], [part.binary.attacks for part in parts]
+    return (
+        name,
+        f"{sum(flows):,}",
+        percent(np.average([part.binary.accuracy for part in parts], weights=flows)),
+        percent(np.average([part.best_guess_accuracy for part in parts], weights=attacks)),
+        percent(np.average([part.end_to_end.accuracy for part in parts], weights=flows)),
+    )
 
 
 def _grid(out: Path, title: str, shown: Callable[[Measured], str]) -> Figures:
