@@ -18,7 +18,7 @@ from flowsieve_training.training import ENCODER_FILE, ENCODER_INPUTS_FILE, train
 TREES = {"decision-tree", "random-forest", "xgboost"}
 SHRUNK = {"units": 8, "filters": 8, "dense": 8, "feed_forward": 8, "softmax_layer": 8, "trees": 10}
 SHRUNK |= {"heads": 2, "key_size": 4, "embedding": 8, "sizes": 16, "codes": 16}
-BRIEF = {"epochs": 3, "batch_size": 12, "learning_rate": 0.01}
+BRIEF = {"epochs": 10, "batch_size": 12, "learning_rate": 0.01}
 
 
 def shrunk(recipe):
@@ -39,6 +39,8 @@ def shrunk(recipe):
                 choice[key] = [SHRUNK[key]] * len(choice[key]) if each else SHRUNK[key]
         if "epochs" in choice:
             choice |= BRIEF
+        if choice.get("dropout"):
+            choice["dropout"] = 0.02  # layers this narrow have no units to spare
         if "resnet_stages" in choice:
             choice |= {"resnet_stages": [2], "dilations": [2]}
     return type(recipe).model_validate(document)
