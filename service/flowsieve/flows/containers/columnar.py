@@ -19,11 +19,18 @@ from flowsieve.flows.table import BadCell, Table
 _UNITS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def table_from_columns(plan: Plan, rows: int, column_at: Callable[[int], pa.Array]) -> Table:
-    """Read what the plan asks for. `column_at` takes a position in the plan's header."""
-    columns = {name: column_at(index) for name, index in plan.columns.items()}
+def table_from_columns(
+    plan: Plan, rows: int, column_at: Callable[[int], pa.Array], numbers: Floats | None = None
+) -> Table:
+    """Read what the plan asks for. `column_at` takes a position in the plan's header.
+
+    A caller that has the `numbers` at hand gives them, a row for each slot.
+    """
+    wanted = [name for name in plan.columns if numbers is None or name not in plan.slots]
+    columns = {name: column_at(plan.columns[name]) for name in wanted}
     texts: dict[str, pa.StringArray] = {}
-    numbers = _parse_together([columns[name] for name in plan.slots], rows)
+    if numbers is None:
+        numbers = _parse_together([columns[name] for name in plan.slots], rows)
     if numbers is None:
         numbers = np.empty((len(plan.slots), rows))
     else:
@@ -104,16 +111,20 @@ def read_arrow(data: pa.RecordBatch | pa.Table, planner: Planner) -> Flows:
 
 def read_pandas(frame: Any, planner: Planner) -> Flows:
     """Convert only the columns in use, since the others may hold anything."""
-    columns = [column for _, column in frame.items()]
 
     def column_at(index: int) -> pa.Array:
+        column = frame.iloc[:, index]
         try:
-            return one_array(pa.array(columns[index], from_pandas=True))
+            return one_array(pa.array(column, from_pandas=True))
         except (pa.ArrowException, OverflowError):
-            return one_array(pa.array(columns[index].astype("string"), from_pandas=True))
+            return one_array(pa.array(column.astype("string"), from_pandas=True))
 
-    plan = planner.for_header(tuple(map(str, frame.columns)))
-    return Flows(plan, table_from_columns(plan, len(frame), column_at))
+    plan = planner.for_header(tuple(map(str, frame.columns.tolist())))
+    slots = frame.take([plan.columns[name] for name in plan.slots], axis=1)
+    # One column at a time costs more than scoring a thousand flows does.
+    is_plain = all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in set(slots.dtypes))
+    numbers = slots.to_numpy(np.float64, copy=True).T if is_plain else None
+    return Flows(plan, table_from_columns(plan, len(frame), column_at, numbers))
 
 
 def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:

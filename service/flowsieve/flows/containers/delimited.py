@@ -144,7 +144,7 @@ def _parse(block: bytes, dialect: Dialect, plan: Plan) -> tuple[pa.RecordBatch, 
         ),
         arrow_csv.ParseOptions(
             delimiter=dialect.delimiter,
-            quote_char='"' if dialect.quoted else False,
+            quote_char='"' if dialect.quoted and b'"' in block else False,
             invalid_row_handler=leave_out,
         ),
         arrow_csv.ConvertOptions(
