@@ -119,6 +119,7 @@ def _summarise(work, server, batching, runs):
         "flows_per_s": median(rates) * work.flows,
         "runs": [round(rate * work.flows) for rate in rates],
         "mb_per_s": median(rates) * size / 1e6,
+        "p50_ms": median(outcome.p50_ms for outcome, _ in runs),
         "p99_ms": median(outcome.p99_ms for outcome, _ in runs),
         "failures": sum(outcome.failures for outcome, _ in runs),
     }

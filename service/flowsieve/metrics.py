@@ -76,6 +76,12 @@ def observe_stage(name: str, seconds: float) -> None:
     _STAGES[name].observe(seconds)
 
 
+def count_answers(seconds: list[float]) -> None:
+    """Count requests that were answered 200, given how long each took."""
+    requests(200).inc(len(seconds))
+    REQUEST_SECONDS.observe_all(seconds)
+
+
 def count(verdicts: Verdicts) -> None:
     model = verdicts.manifest.name
     for verdict, flows in verdicts.counts().items():

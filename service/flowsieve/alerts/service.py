@@ -12,6 +12,7 @@ from flowsieve.alerts.delivery import Delivery
 from flowsieve.alerts.evidence import Evidence
 from flowsieve.alerts.folders import Folder, remove_abandoned, state_root
 from flowsieve.alerts.incident import Record
+from flowsieve.alerts.pacing import pause_after
 from flowsieve.alerts.settings import AlertSettings
 from flowsieve.alerts.sinks import parse_routes
 from flowsieve.alerts.snapshot import SnapshotError
@@ -19,10 +20,9 @@ from flowsieve.alerts.snapshot import SnapshotError
 log = logging.getLogger(__name__)
 
 _MOST_WAITING_ROWS = 500_000
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 # An evaluation covers every retained flow, so a costly one is repeated less often.
-_PAUSE_PER_CPU_SECOND = 25
-_HASTE_WHEN_ASKED = 5
+_LONGEST_PAUSE = 5.0
+_LONGEST_PAUSE_WHEN_ASKED, _ASKED_PAUSE_PER_CPU_SECOND = 1.0, 5
 _ANSWER_SECONDS = 2
 # Likewise a small snapshot is saved often, and a large one once a minute.
 _SOONEST_SAVE, _LATEST_SAVE, _SAVE_PAUSE_PER_CPU_SECOND = 2, 60, 1000
@@ -43,7 +43,7 @@ class Alerting:
         self._submitted = self._published_up_to = 0
         self._closing = self._asked = False
         self._unsaved = False
-        self._announced_at = self._pause = 0.0
+        self._announced_at = self._evaluation_seconds = 0.0
         self._published: list[Record] = []
         self._thread = threading.Thread(target=self._run, name="incidents", daemon=True)
         if self._folder:
@@ -109,10 +109,13 @@ class Alerting:
             except Exception:
                 log.exception("could not update the incidents")
                 metrics.UNCOUNTED.labels("failure").inc(1 + sum(len(each.rows) for each in arrived))
-                self._announced_at, self._pause = time.monotonic(), _LONGEST_PAUSE
+                self._announced_at, self._evaluation_seconds = time.monotonic(), _LONGEST_PAUSE
 
     def _seconds_until_due(self) -> float:
-        pause = self._pause / _HASTE_WHEN_ASKED if self._asked else self._pause
+        cost = self._evaluation_seconds
+        pause = pause_after(cost, _LONGEST_PAUSE)
+        if self._asked:
+            pause = min(cost * _ASKED_PAUSE_PER_CPU_SECOND, _LONGEST_PAUSE_WHEN_ASKED)
         return self._announced_at + pause - time.monotonic()
 
     def _announce(self, submitted: int, *, final: bool) -> None:
@@ -123,8 +126,7 @@ class Alerting:
         metrics.record(notices)
         metrics.show([self._aggregator])
         incidents = self._aggregator.incidents()
-        pause = (time.thread_time() - began) * _PAUSE_PER_CPU_SECOND
-        self._pause = min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        self._evaluation_seconds = time.thread_time() - began
         self._announced_at = time.monotonic()
         with self._changed:
             self._published, self._published_up_to = incidents, submitted

@@ -2,68 +2,104 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
-from itertools import accumulate, chain
+from collections.abc import Callable, Iterator, KeysView
+from functools import cached_property
+from itertools import accumulate, chain, pairwise
 from time import perf_counter
 from typing import Any
 
 from flowsieve import metrics
 from flowsieve.api.models import Models
 from flowsieve.api.replies import encode, opening
+from flowsieve.api.settings import ServeSettings
+from flowsieve.api.watchers import Watchers
 from flowsieve.detection.detector import Detector
-from flowsieve.detection.verdicts import Verdicts
+from flowsieve.errors import NoFittingBundleError
 from flowsieve.flows.containers.layout import Layout
 from flowsieve.flows.flows import Flows
 
-Reply = asyncio.Future[bytes | None]
-Waiting = list[tuple[list[Any], Reply]]
+# Takes the reply's body, or None if the request must go alone, where every error is worded.
+Answer = Callable[[bytes | None], None]
+Request = tuple[list[Any], Answer, float]
+Waiting = list[Request]
 
 
 class Batcher:
-    def __init__(self, models: Models, deliver: Callable[[Verdicts], None]) -> None:
+    def __init__(self, settings: ServeSettings, models: Models, watchers: Watchers) -> None:
+        self._max_records = settings.max_records
         self._models = models
-        self._deliver = deliver
+        self._watchers = watchers
+        self._body_bytes = 0
         self._waiting: defaultdict[tuple[Detector, Layout], Waiting] = defaultdict(list)
 
-    def submit(self, detector: Detector, layout: Layout, records: list[Any]) -> Reply:
-        """Gives the reply's body, or None if a record is faulty and the request must go alone."""
+    def submit(self, model: str | None, body: bytes, answer: Answer) -> None:
+        started, detector = perf_counter(), self._models.detector
+        try:
+            known = detector.reader(model).json.decode_known(body)
+        except NoFittingBundleError:
+            known = None
+        if known and len(known[1]) <= self._max_records and not self._models.failure:
+            self._body_bytes += len(body)
+            self._queue(detector, known[0], (known[1], answer, started))
+        else:
+            answer(None)
+
+    def _queue(self, detector: Detector, layout: Layout, request: Request) -> None:
         if not self._waiting:
-            # Asked once a turn, since asking costs a system call.
-            self._loop = asyncio.get_running_loop()
             self._loop.call_soon(self._flush)
-        reply: Reply = self._loop.create_future()
-        self._waiting[detector, layout].append((records, reply))
-        return reply
+        self._waiting[detector, layout].append(request)
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        """Asking costs a system call."""
+        return asyncio.get_running_loop()
 
     def _flush(self) -> None:
         groups, self._waiting = self._waiting, defaultdict(list)
         for (detector, layout), waiting in groups.items():
-            try:
-                self._answer(detector, layout, [each for each in waiting if not each[1].done()])
-            except Exception as error:
-                for _, reply in waiting:
-                    if not reply.done():
-                        reply.set_exception(error)
+            self._answer(detector, layout, waiting)
 
     def _answer(self, detector: Detector, layout: Layout, waiting: Waiting) -> None:
-        if not waiting:
-            return
-        started = perf_counter()
-        builder = layout.gather(list(chain.from_iterable([records for records, _ in waiting])))
-        flows = Flows(layout.plan, builder.build())
-        ends = list(accumulate([len(records) for records, _ in waiting]))
-        if flows.errors:
-            for (records, reply), end in zip(waiting, ends, strict=True):
-                if not flows.errors.keys().isdisjoint(range(end - len(records), end)):
-                    reply.set_result(None)
-            self._answer(detector, layout, [each for each in waiting if not each[1].done()])
-            return
-        metrics.observe_stage("parse", perf_counter() - started)
-        verdicts = self._models.judge(detector, flows)
-        started = perf_counter()
-        results, head, start = verdicts.results, opening(verdicts.manifest), 0
-        for (_, reply), end in zip(waiting, ends, strict=True):
-            reply.set_result(head + encode(results[start:end]) + b"}")
-            start = end
-        metrics.observe_stage("reply", perf_counter() - started)
-        self._deliver(verdicts)
+        seconds: dict[str, float] = {}
+        try:
+            started = perf_counter()
+            rows = layout.gather(list(chain.from_iterable([each[0] for each in waiting])))
+            flows = Flows(layout.plan, rows.build())
+            if flows.errors:
+                return self._set_aside(detector, layout, waiting, flows.errors.keys())
+            seconds["parse"] = perf_counter() - started
+            verdicts = self._models.judge(detector, flows, observe=seconds.__setitem__)
+            started = perf_counter()
+            results, head = verdicts.results, opening(verdicts.manifest)
+            replies = [head + encode(results[start:end]) + b"}" for start, end in _spans(waiting)]
+            seconds["reply"] = perf_counter() - started
+        except Exception:  # It will happen again alone, and to the request that caused it.
+            return _send_alone(waiting)
+        # Counting comes last, so that no reply waits for it.
+        for (_, answer, _), reply in zip(waiting, replies, strict=True):
+            answer(reply)
+        now = perf_counter()
+        metrics.count_answers([now - since for _, _, since in waiting])
+        for stage in seconds.items():
+            metrics.observe_stage(*stage)
+        body_bytes, self._body_bytes = self._body_bytes, 0
+        return self._watchers.add_small(verdicts, rows, body_bytes)
+
+    def _set_aside(
+        self, detector: Detector, layout: Layout, waiting: Waiting, faulty: KeysView[int]
+    ) -> None:
+        """Requests with a faulty row go alone, and the others join the next batch."""
+        for request, span in zip(waiting, _spans(waiting), strict=True):
+            if faulty.isdisjoint(range(*span)):
+                self._queue(detector, layout, request)
+            else:
+                _send_alone([request])
+
+
+def _spans(waiting: Waiting) -> Iterator[tuple[int, int]]:
+    return pairwise(accumulate([len(records) for records, _, _ in waiting], initial=0))
+
+
+def _send_alone(waiting: Waiting) -> None:
+    for _, answer, _ in waiting:
+        answer(None)

@@ -1,6 +1,5 @@
 """`POST /classify`, as a bare ASGI handler."""
 
-import asyncio
 from collections.abc import Callable
 from functools import partial
 from time import perf_counter
@@ -11,10 +10,9 @@ from starlette.types import Message, Receive, Scope, Send
 from flowsieve import metrics
 from flowsieve.api.access import Headers
 from flowsieve.api.admission import Bodies, Lane
-from flowsieve.api.batching import Batcher
 from flowsieve.api.models import Models
 from flowsieve.api.replies import FullReply, SummaryReply
-from flowsieve.api.request import Options, read_options
+from flowsieve.api.request import Options, options_of
 from flowsieve.api.settings import ServeSettings
 from flowsieve.detection.detector import Detector
 from flowsieve.detection.verdicts import Verdicts
@@ -31,54 +29,32 @@ _JSON = (b"content-type", b"application/json")
 
 class Classify:
     def __init__(
-        self, settings: ServeSettings, models: Models, watch: Callable[[Verdicts], None]
+        self, settings: ServeSettings, models: Models, deliver: Callable[[Verdicts], None]
     ) -> None:
         self._settings = settings
         self._models = models
-        self._watch = watch
-        self._batcher = Batcher(models, self._deliver)
+        self._deliver = deliver
         self._bodies = Bodies(settings)
         self._medium, self._large = Lane("medium"), Lane("large")
-        self._durations: list[float] = []
 
     async def __call__(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
         started = perf_counter()
-        options = read_options(
-            scope["query_string"],
-            headers.get(b"content-type", b""),
-            headers.get(b"content-encoding", b""),
-        )
+        options = options_of(scope, headers)
         if self._models.failure:
             raise DeviceError(self._models.failure)
         declared = int(headers.get(b"content-length", 0))
         if declared > SMALL_BODY:
             self._bodies.admit(declared)
-        message = await receive()
-        reply = None
-        if not (options.explain or options.summary or message.get("more_body", True)):
-            detector, body = self._models.detector, message["body"]
-            if len(body) <= SMALL_BODY:
-                known = detector.reader(options.model).json.decode_known(body)
-                if known and len(known[1]) <= self._settings.max_records:
-                    reply = await self._batcher.submit(detector, *known)
-        if reply is None:
-            try:
-                reply = await self._answer_alone(message, receive, options)
-            except ClientDisconnect:
-                return
+        try:
+            reply = await self._answer(await receive(), receive, options)
+        except ClientDisconnect:
+            return
         length = (b"content-length", b"%d" % len(reply))
         await send({"type": "http.response.start", "status": 200, "headers": (_JSON, length)})
         await send({"type": "http.response.body", "body": reply})
-        if not self._durations:
-            asyncio.get_running_loop().call_soon(self._count_answers)
-        self._durations.append(perf_counter() - started)
+        metrics.count_answers([perf_counter() - started])
 
-    def _count_answers(self) -> None:
-        durations, self._durations = self._durations, []
-        metrics.requests(200).inc(len(durations))
-        metrics.REQUEST_SECONDS.observe_all(durations)
-
-    async def _answer_alone(self, message: Message, receive: Receive, options: Options) -> bytes:
+    async def _answer(self, message: Message, receive: Receive, options: Options) -> bytes:
         body = await self._bodies.read(message, receive)
         try:
             work = partial(self._classify, self._models.detector, body, options)
@@ -112,7 +88,3 @@ class Classify:
             self._deliver(verdicts)
             started = perf_counter()
         return reply.body()
-
-    def _deliver(self, verdicts: Verdicts) -> None:
-        metrics.count(verdicts)
-        self._watch(verdicts)

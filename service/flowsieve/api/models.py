@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -39,10 +39,17 @@ class Models:
             self._keep_spare()
             self._announce()
 
-    def judge(self, detector: Detector, flows: Flows, *, explain: bool = False) -> Verdicts:
+    def judge(
+        self,
+        detector: Detector,
+        flows: Flows,
+        *,
+        explain: bool = False,
+        observe: Callable[[str, float], None] = metrics.observe_stage,
+    ) -> Verdicts:
         """Score a batch. A GPU that fails takes the service out of readiness."""
         try:
-            return detector.judge(flows, explain=explain, observe=metrics.observe_stage)
+            return detector.judge(flows, explain=explain, observe=observe)
         except DeviceError as error:
             log.error(str(error))
             if detector.bundles[flows.plan.target.name].provider != CPU:

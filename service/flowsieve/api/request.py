@@ -5,6 +5,9 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
+from starlette.types import Scope
+
+from flowsieve.api.access import Headers
 from flowsieve.api.problems import RefusalError
 from flowsieve.errors import UnsupportedFormatError
 from flowsieve.flows.cells import show
@@ -26,8 +29,13 @@ class Options(NamedTuple):
     says_json: bool
 
 
+def options_of(scope: Scope, headers: Headers) -> Options:
+    content = headers.get(b"content-type", b""), headers.get(b"content-encoding", b"")
+    return _read_options(scope["query_string"], *content)
+
+
 @lru_cache(maxsize=64)
-def read_options(query: bytes, content_type: bytes, content_encoding: bytes) -> Options:
+def _read_options(query: bytes, content_type: bytes, content_encoding: bytes) -> Options:
     """Only accepted options are cached, so the cache's size is bounded too."""
     if len(query) + len(content_type) + len(content_encoding) > _MAX_OPTION_BYTES:
         raise RefusalError(400, "the query or a content header is too long")

@@ -12,8 +12,11 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from flowsieve.alerts.service import Alerting
+from flowsieve.api.access import Access
 from flowsieve.api.app import service_app
+from flowsieve.api.batching import Batcher
 from flowsieve.api.connections import LimitedConnection, allow_many_connections
+from flowsieve.api.direct import DirectConnection
 from flowsieve.api.listener import listen
 from flowsieve.api.models import Models
 from flowsieve.api.settings import ServeSettings, ServiceSettings
@@ -23,11 +26,15 @@ from flowsieve.errors import FlowsieveError
 FLUSH_SECONDS = 3
 
 
-def http_server(app: ASGIApp, settings: ServiceSettings) -> uvicorn.Server:
+def http_server(
+    app: ASGIApp,
+    settings: ServiceSettings,
+    connection: Callable[..., LimitedConnection] = LimitedConnection,
+) -> uvicorn.Server:
     allow_many_connections()
     config = uvicorn.Config(
         app,
-        http=partial(LimitedConnection, settings=settings),  # type: ignore[arg-type]
+        http=partial(connection, settings=settings),  # type: ignore[arg-type]
         ws="none",
         lifespan="off",
         log_config=None,
@@ -60,7 +67,9 @@ def serve(
     sockets: Callable[[], list[socket.socket]],
 ) -> None:
     watchers = Watchers(aggregator)
-    server = http_server(service_app(settings, models, watchers), settings)
+    batcher = Batcher(settings, models, watchers)
+    connection = partial(DirectConnection, access=Access(settings), batcher=batcher)
+    server = http_server(service_app(settings, models, watchers), settings, connection)
     server.config.timeout_graceful_shutdown = settings.drain_seconds
     # uvicorn raises the signal again once it has drained, which must not end the process early.
     handle_signals(lambda: setattr(server, "should_exit", True), models.request_reload)

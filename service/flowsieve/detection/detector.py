@@ -105,7 +105,7 @@ class Detector:
 def _refuse_unscored(flows: Flows, scores: Scores) -> None:
     """NaN is below every threshold, and would otherwise read as benign."""
     failed = np.isnan(scores.score)
-    if failed.any():
+    if np.count_nonzero(failed):
         rows = np.flatnonzero(failed & flows.scorable)
         flows.errors.update(dict.fromkeys(rows.tolist(), "the model gave no score for its values"))
         flows.scorable[rows] = False

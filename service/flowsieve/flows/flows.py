@@ -60,7 +60,7 @@ class Flows:
             self.errors[row] = f"{self.plan.spelling(field)}: {problem}"
 
     def _refuse_all(self, faulty: Mask, field: str, problem: str) -> None:
-        if faulty.any():
+        if np.count_nonzero(faulty):
             for row in self._flows_among(faulty):
                 self._refuse(row, field, problem)
 
@@ -88,9 +88,9 @@ class Flows:
         lowest, highest, may_be_blank = self.plan.bounds
         values = self.table.numbers[:, : len(names)]
         sound = (values >= lowest) & (values <= highest)
-        if sound.all():
+        if np.count_nonzero(sound) == sound.size:
             return
-        if may_be_blank.any():
+        if self.plan.has_blanks:
             sound |= may_be_blank & ~np.isfinite(values)
         rows = self._flows_among(np.asarray(~sound.all(axis=1)))
         for row, slot in zip(rows, sound[rows].argmin(axis=1).tolist(), strict=True):
@@ -119,7 +119,7 @@ class Flows:
                     for name, entry in zip(plan.scored, inputs, strict=True)
                 ]
             )
-        if plan.bounds[2].any():
+        if plan.has_blanks:
             features[np.isinf(features)] = np.nan
         return features
 

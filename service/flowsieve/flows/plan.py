@@ -71,6 +71,10 @@ class Plan:
         )
 
     @cached_property
+    def has_blanks(self) -> bool:
+        return bool(self.bounds[2].any())
+
+    @cached_property
     def required(self) -> tuple[str, ...]:
         """The fields that must have a value."""
         return self._scored_with(Presence.REQUIRED)
