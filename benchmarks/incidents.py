@@ -95,7 +95,7 @@ def one_pass(detector, path):
         scored = time.process_time()
         aggregator.add(evidence_of([verdicts]))
         tracked = time.process_time()
-        msgspec.json.encode(verdicts.results)
+        msgspec.json.encode(verdicts.to_results())
         track, write = track + tracked - scored, write + time.process_time() - tracked
     read = time.process_time()
     incidents = aggregator.incidents()

@@ -1,16 +1,16 @@
 """The race's tables and plot."""
 
-_RACED = {
-    "batch": ("1,000 flows a request", "flows_per_s", "flows/s"),
-    "single": ("1 flow a request, 64 connections", "flows_per_s", "flows/s"),
-    "lone": ("p99 of a lone flow", "p99_ms", "ms"),
-}
+_RACED = (
+    ("batch", "flows_per_s", "1,000 flows a request", "flows/s"),
+    ("single", "flows_per_s", "1 flow a request, 64 at once", "flows/s"),
+    ("lone", "p50_ms", "A lone flow's median", "ms"),
+    ("lone", "p99_ms", "A lone flow's p99", "ms"),
+)
 _TENSOR_SERVERS = ("MLServer", "Triton")
 
 
-def _best(results, work):
+def _best(results, work, measure):
     """Each server's figure, with batching on or off, whichever is better."""
-    _, measure, _ = _RACED[work]
     ranked = sorted((row for row in results if row["work"] == work), key=lambda r: r["flows_per_s"])
     return {row["server"]: row[measure] for row in ranked}
 
@@ -24,11 +24,15 @@ def _label(server):
 
 
 def print_tables(results):
-    columns = {work: best for work in _RACED if (best := _best(results, work))}
-    print("| Server |", *(f"{_RACED[work][0]}, {_RACED[work][2]} |" for work in columns))
+    columns = [
+        (title, unit, best)
+        for work, measure, title, unit in _RACED
+        if (best := _best(results, work, measure))
+    ]
+    print("| Server |", *(f"{title}, {unit} |" for title, unit, _ in columns))
     print("|---|" + "--:|" * len(columns))
     for server in dict.fromkeys(row["server"] for row in results):
-        cells = (f"{_figure(best[server], _RACED[work][2])} |" for work, best in columns.items())
+        cells = (f"{_figure(best[server], unit)} |" for _, unit, best in columns)
         print(f"| {_label(server)} |", *cells)
     print("\n| flowsieve's body | flows/s | MB/s |\n|---|--:|--:|")
     for row in results:
@@ -43,15 +47,14 @@ def draw(results, path):
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 2.9), layout="constrained")
-    servers = [name for name in _best(results, "batch") if name != "Empty handler"]
-    for axes, (work, (title, _, unit)) in zip(
-        figure.subplots(1, 3, sharey=True), _RACED.items(), strict=True
-    ):
-        values = [_best(results, work)[server] for server in servers]
+    servers = [name for name in _best(results, "batch", "flows_per_s") if name != "Empty handler"]
+    panels = figure.subplots(1, len(_RACED), sharey=True)
+    for axes, (work, measure, title, unit) in zip(panels, _RACED, strict=True):
+        values = [_best(results, work, measure)[server] for server in servers]
         colours = ["#0b6bcb" if server == "flowsieve" else "#a9b2bc" for server in servers]
         bars = axes.barh(list(map(_label, servers)), values, color=colours)
         axes.bar_label(bars, [_figure(value, unit) for value in values], padding=3)
         axes.set(title=title, xlabel=unit + (", less is better" if unit == "ms" else ""), xticks=[])
-        axes.margins(x=0.22)
+        axes.margins(x=0.33)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.savefig(path, dpi=110)

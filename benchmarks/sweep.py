@@ -12,7 +12,9 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 from benchmarks.workloads import SHARED, as_csv, cic_flows, repeated
@@ -81,9 +83,16 @@ def through_python():
 @contextmanager
 def through_http():
     with running_server("--device=cpu", "--max-body-mb=512", "--alerts=none") as server:
-        yield lambda body, option: server.client.post(
-            f"/classify?{option}", content=body
-        ).raise_for_status()
+        # httpx copies what is left of a body after every send, which outlasts the server's work.
+        connection = HTTPConnection(urlsplit(server.url).netloc)
+
+        def classify(body, option):
+            connection.request("POST", f"/classify?{option}", body)
+            reply = connection.getresponse()
+            assert reply.read()
+            assert reply.status == 200
+
+        yield classify
 
 
 @contextmanager
@@ -103,7 +112,7 @@ INTERFACES = {"python": through_python, "http": through_http, "cli": through_cli
 
 def best_seconds(job, *arguments):
     times = []
-    while sum(times) < 0.3 and len(times) < 50:
+    while len(times) < 2 or (sum(times) < 0.3 and len(times) < 50):
         started = time.perf_counter()
         job(*arguments)
         times.append(time.perf_counter() - started)

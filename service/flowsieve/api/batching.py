@@ -70,7 +70,7 @@ class Batcher:
             seconds["parse"] = perf_counter() - started
             verdicts = self._models.judge(detector, flows, observe=seconds.__setitem__)
             started = perf_counter()
-            results, head = verdicts.results, opening(verdicts.manifest)
+            results, head = verdicts.to_results(), opening(verdicts.manifest)
             replies = [head + encode(results[start:end]) + b"}" for start, end in _spans(waiting)]
             seconds["reply"] = perf_counter() - started
         except Exception:  # It will happen again alone, and to the request that caused it.

@@ -37,7 +37,7 @@ class FullReply:
 
     def add(self, verdicts: Verdicts) -> None:
         self._manifest = verdicts.manifest
-        self._parts.append(memoryview(encode(verdicts.results))[1:-1])
+        self._parts.append(memoryview(encode(verdicts.to_results()))[1:-1])
         self._size += len(self._parts[-1])
         if self._size > MAX_REPLY_BYTES:
             raise InputTooLargeError(

@@ -73,7 +73,7 @@ class Verdicts(Sequence[dict[str, Any]]):
     @overload
     def __getitem__(self, index: slice) -> list[dict[str, Any]]: ...
     def __getitem__(self, index: int | slice) -> Any:
-        return msgspec.to_builtins(self.results[index])
+        return msgspec.to_builtins(self._results[index])
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self[:])
@@ -125,7 +125,10 @@ class Verdicts(Sequence[dict[str, Any]]):
         return [*(entry.family for entry in self.manifest.classes), UNKNOWN]
 
     @cached_property
-    def results(self) -> list[Result]:
+    def _results(self) -> list[Result]:
+        return self.to_results()
+
+    def to_results(self) -> list[Result]:
         scores = _rounded(self.score).tolist()
         ids = self.flows.table.ids or [None] * len(self)
         results: list[Result] = list(map(Benign, scores, ids))

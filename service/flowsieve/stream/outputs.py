@@ -113,7 +113,7 @@ class Outputs:
             return
         model = {"name": verdicts.manifest.name, "version": verdicts.manifest.version}
         send, topic = self.sender.send, self._settings.verdicts_topic
-        results = verdicts.results
+        results = verdicts.to_results()
         for row, *endpoints in zip(rows.tolist(), *_endpoints(verdicts), strict=True):
             attack = results[row]
             assert isinstance(attack, Attack)

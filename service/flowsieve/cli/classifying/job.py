@@ -41,7 +41,7 @@ class Job:
             self._output.write(*place)
         if self._prints_verdicts:
             # A capture has no records of the user's own to match the verdicts to.
-            _write(as_lines(*place) if source.is_capture else encode_lines(verdicts.results))
+            _write(as_lines(*place) if source.is_capture else encode_lines(verdicts.to_results()))
         if self._aggregator:
             from flowsieve.alerts.evidence import evidence_of
 

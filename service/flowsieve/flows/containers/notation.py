@@ -51,6 +51,8 @@ def without_guesses(column: pa.StringArray) -> pa.StringArray:
 
 def plain_numbers(column: pa.StringArray, mark: DecimalMark) -> pa.StringArray:
     """Respell the cells that are numbers in this notation, and leave the others."""
+    if not pc.match_substring_regex(column, rf"^-?\d+([{mark or '.'}]\d+)?$").false_count:
+        return pc.replace_substring(column, ",", ".")
     grouping = _SPACES + {".": ",", ",": ".", None: ""}[mark]
     whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)"
     number = rf"^ *[-{_MINUS}]?{whole}([{mark or '.'}]\d+)?([eE]\S+)? *$"
