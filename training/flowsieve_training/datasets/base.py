@@ -45,10 +45,6 @@ class DataSet(Settings):
     def label(self, *cells: str) -> Label:
         """Say what one distinct set of label cells means. A blank cell is the empty text."""
 
-    def column_names(self, file: Path) -> tuple[str, ...] | None:
-        """Name the columns of a file that has no header."""
-        return None
-
     def holds_flows(self, file: Path) -> bool:
         """Tell the data in a folder from its notes."""
         return not file.name.lower().startswith(("readme", "license", "licence"))
@@ -65,7 +61,6 @@ class DataSet(Settings):
             file,
             [Target("training", self.view, inputs)],
             extra=self.label_columns(file),
-            names=self.column_names(file),
         )
 
     def read(

@@ -32,8 +32,12 @@ class JsonReader:
 
     def decode_known(self, body: bytes) -> tuple[Layout, list[Any]] | None:
         """Decode a small body, so that it can share a batch with others of its layout."""
-        for layout in self._layouts:
+        layouts = self._layouts
+        for layout in layouts:
             if records := layout.decode_body(body):
+                # The next body is likely from the same sender, and each miss costs a decoding.
+                if layout is not layouts[0]:
+                    self._layouts = (layout, *(each for each in layouts if each is not layout))
                 return layout, records
         return None
 
