@@ -1,6 +1,6 @@
 """Mixed feeds, reloads, bad input and disconnects for a long time: is anything lost or leaked?
 
-python -m benchmarks.soak [--minutes 20] [--rate 5000] [--workers 2]
+python -m benchmarks.soak [--minutes 30] [--rate 6000] [--workers 2]
 """
 
 import argparse
@@ -155,8 +155,8 @@ def soak(seconds, rate, workers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--rate", type=int, default=5000, help="flows a second")
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--rate", type=int, default=6000, help="flows a second")
     parser.add_argument("--workers", type=int, default=2)
     args = parser.parse_args()
     report = soak(args.minutes * 60, args.rate, args.workers)
