@@ -6,8 +6,8 @@ from flowsieve import Detector
 from flowsieve.errors import FlowsieveError
 from flowsieve_training.adaptation.log import read_log
 from flowsieve_training.adaptation.suspects import suspects
+from flowsieve_training.core.task import Part
 from flowsieve_training.export.replay import read_replay
-from flowsieve_training.task import Part
 
 
 @pytest.fixture(scope="module")

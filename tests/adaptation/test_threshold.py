@@ -10,7 +10,7 @@ from tests.support.linear_bundles import linear_bundle
 
 from flowsieve import Detector
 from flowsieve.cli.main import main
-from flowsieve.detection.manifest import Input
+from flowsieve.schema import Input
 from flowsieve_training.adaptation.threshold import flows_needed, threshold_for
 
 

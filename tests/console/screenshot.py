@@ -5,10 +5,10 @@ import math
 from pathlib import Path
 
 from PIL import Image
-from tests.alerts import traffic
-from tests.alerts.traffic import DOWNLOAD, OUTSIDER, SYN, at_random, flows, host
 from tests.console.browser import chromium
+from tests.support import traffic
 from tests.support.server import running_server
+from tests.support.traffic import DOWNLOAD, OUTSIDER, SYN, at_random, flows, host
 
 PICTURE = Path(__file__).parents[2] / "docs/images/console.png"
 ATTACKS = {

@@ -5,9 +5,9 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from tests.alerts.traffic import CLIENT, DOWNLOAD, SERVER, flows, port_scan
 from tests.console.browser import chromium
 from tests.support.server import running_server
+from tests.support.traffic import CLIENT, DOWNLOAD, SERVER, flows, port_scan
 
 TOKEN = "a-token-for-the-console-tests"
 MARKUP = "<img src=x onerror=alert(1)>"

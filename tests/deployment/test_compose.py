@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from flowsieve.api.settings import ServeSettings
-from flowsieve.stream.settings import StreamSettings
+from flowsieve.http.settings import ServeSettings
+from flowsieve.kafka.settings import StreamSettings
 
 EVERY_SERVICE = ("flowsieve", "flowsieve-cpu", "stream")
 

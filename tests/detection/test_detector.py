@@ -145,7 +145,7 @@ import json, os, sys
 seen = []
 sys.addaudithook(lambda event, args: event == "import" and args[0] == "onnxruntime"
                  and seen.append(os.environ.get("ORT_DISABLE_TELEMETRY")))
-import flowsieve.api.server, flowsieve.cli.classify
+import flowsieve.http.server, flowsieve.cli.classify
 print(json.dumps([seen[0], list(sys.modules)]))
 """
     env = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}

@@ -5,13 +5,13 @@ import sys
 
 import numpy as np
 import pytest
-from benchmarks import gpu
+from benchmarks.serving import gpu
 from tests.support.flows import mixed
 from tests.support.server import FLOWSIEVE, environment
 
 from flowsieve import Detector
 from flowsieve.detection.bundle import SHIPPED, Bundle
-from flowsieve.detection.runtime import CPU, CUDA, BoundStage, check_placement
+from flowsieve.detection.sessions import CPU, CUDA, BoundStage, check_placement
 from flowsieve.errors import DeviceError
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -31,10 +31,10 @@ def test_a_session_that_quietly_fell_back_is_caught(tmp_path):
     """With the driver check out of the way, onnxruntime hands over a CPU session for CUDA."""
     script = """
 from flowsieve import Detector
-from flowsieve.detection import runtime
+from flowsieve.detection import sessions
 runtime.prepare_cuda = lambda: None
 bundle = Detector.load("cic", "auto").bundles["cic"]
-assert bundle.provider == runtime.CPU and bundle.cpu_reason
+assert bundle.provider == sessions.CPU and bundle.cpu_reason
 Detector.load("cic", "cuda")
 """
     ended = subprocess.run(

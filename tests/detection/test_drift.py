@@ -7,7 +7,7 @@ from tests.support.linear_bundles import linear_bundle
 from flowsieve import Detector
 from flowsieve.detection import drift
 from flowsieve.detection.drift import FEWEST_FLOWS, LIMIT, SAMPLE_FLOWS, Drift, DriftMonitor
-from flowsieve.detection.manifest import Input
+from flowsieve.schema import Input
 
 INPUTS = (
     Input(name="seconds"),

@@ -8,8 +8,8 @@ from tests.support.linear_bundles import linear_bundle
 
 from flowsieve import Detector
 from flowsieve.detection.explanations import MOST_REASONS
-from flowsieve.detection.manifest import Input
 from flowsieve.flows import portable
+from flowsieve.schema import Input
 
 NAMES = [f"f{number}" for number in range(12)]
 ORDINARY = dict.fromkeys(NAMES, 50)

@@ -9,16 +9,16 @@ from tests.feeds import records
 from tests.feeds.records import DOWNLOAD, FLOWS, PROBE, counters_of, portable
 from tests.support.exporters import to_csv, to_zeek_log
 
-from flowsieve.flows.pcap import read_capture
 from flowsieve.flows.portable import INPUTS
+from flowsieve.flows.sources.captures import read_capture
+from flowsieve_training.core.graphs import run_graph
+from flowsieve_training.core.registry import Choice
+from flowsieve_training.core.task import Part, Task
 from flowsieve_training.datasets.loading import read_rows
-from flowsieve_training.export.graphs import run_graph
-from flowsieve_training.plugins import Choice
 from flowsieve_training.portable.drawing import EvenDraw, LoneProbes, NoLookalikes
 from flowsieve_training.portable.exporters import ExporterVariants, Unmirror
 from flowsieve_training.portable.protocol_flows import ProtocolFlows
 from flowsieve_training.portable.shape import FlowShape
-from flowsieve_training.task import Part, Task
 
 UNCHANGED = dict.fromkeys(ExporterVariants.model_fields.keys() - {"enabled"}, 0)
 

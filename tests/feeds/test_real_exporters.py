@@ -7,7 +7,7 @@ import pytest
 from tests.feeds.records import portable
 
 from flowsieve import Detector
-from flowsieve.flows.pcap import read_capture
+from flowsieve.flows.sources.captures import read_capture
 
 FEED_BY_MARK = {
     "cicflowmeter": "python-cicflowmeter",

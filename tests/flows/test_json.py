@@ -11,16 +11,16 @@ from tests.support.exporters import zeek_flow
 from tests.support.flows import lookup, mixed, probe
 
 from flowsieve import Detector
-from flowsieve.detection.manifest import Input
 from flowsieve.errors import (
     FlowsieveError,
     InputTooLargeError,
     NoFittingBundleError,
     UnreadableInputError,
 )
-from flowsieve.flows.containers import json_text
+from flowsieve.flows.formats import json_text
 from flowsieve.flows.plan import Target
 from flowsieve.flows.reader import Reader
+from flowsieve.schema import Input
 
 DETECTOR = Detector.load(device="cpu")
 TARGETS = DETECTOR.reader().planner.targets

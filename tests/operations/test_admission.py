@@ -1,7 +1,7 @@
 import asyncio
 import time
 
-from flowsieve.api import admission
+from flowsieve.http import admission
 
 
 def test_a_request_that_would_wait_too_long_is_refused_undone(monkeypatch):

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from tests.support.exporters import CONTAINERS, TEXT_CONTAINERS, to_arrow, to_parquet, zeek_flow
 
 from flowsieve import Detector
-from flowsieve.alerts.aggregator import Aggregator
-from flowsieve.alerts.evidence import evidence_of
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.feeds import FEEDS
+from flowsieve.incidents.aggregator import Aggregator
+from flowsieve.incidents.evidence import evidence_of
 
 DETECTOR = Detector.load(device="cpu")
 RECORDS = [zeek_flow(number) for number in range(6)]

@@ -1,4 +1,4 @@
-from benchmarks.soak import soak
+from benchmarks.serving.soak import soak
 
 
 def test_a_short_soak_loses_nothing():

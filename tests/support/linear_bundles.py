@@ -4,8 +4,8 @@ import numpy as np
 
 from flowsieve import Detector
 from flowsieve.detection.manifest import AttackClass, Manifest, Profile, Provenance
+from flowsieve_training.core.graphs import GraphBuilder
 from flowsieve_training.export.bundle import write_bundle
-from flowsieve_training.export.graphs import GraphBuilder
 from flowsieve_training.export.profile import quantiles, summarise
 
 

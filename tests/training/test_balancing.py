@@ -6,7 +6,7 @@ from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 from tests.support.tasks import blobs, step, task_of
 
 from flowsieve_training.balancing.neighbours import EXACT_UP_TO, Neighbours
-from flowsieve_training.plugins import RecipeError
+from flowsieve_training.core.registry import RecipeError
 
 
 def resampled(name, features, labels=None, **settings):

@@ -8,10 +8,10 @@ import pytest
 from tests.support.labelled_table import LABEL_SETTINGS, labelled_records, write_csv
 
 from flowsieve import Detector
-from flowsieve.detection.manifest import Input
+from flowsieve.schema import Input
+from flowsieve_training.core.graphs import run_graph
+from flowsieve_training.core.recipe import built_in_names, load_recipe
 from flowsieve_training.datasets.loading import read_split
-from flowsieve_training.export.graphs import run_graph
-from flowsieve_training.recipe import built_in_names, load_recipe
 from flowsieve_training.tables import MODELS
 from flowsieve_training.training import ENCODER_FILE, ENCODER_INPUTS_FILE, train
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from tests.support.flows import as_csv, lookup, probe
 
-from flowsieve.detection.manifest import Input
 from flowsieve.errors import FlowsieveError
+from flowsieve.schema import Input
+from flowsieve_training.core.registry import Choice
 from flowsieve_training.datasets import cic_labels
 from flowsieve_training.datasets.loading import read_rows, read_split
 from flowsieve_training.datasets.split import SplitSettings
-from flowsieve_training.plugins import Choice
 
 AUTO = Choice(name="auto")
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.decomposition import PCA
 from tests.support.tasks import applied, blobs, step, task_of
 
-from flowsieve.detection.manifest import Input
+from flowsieve.schema import Input
 
 NAN = np.nan
 MIXED = (Input(name="size", may_be_blank=True), Input(name="service", vocabulary=("a", "b", "c")))

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from flowsieve.detection.manifest import Input
-from flowsieve_training.export.graphs import GraphBuilder, cpu_only_operators, run_graph
+from flowsieve.schema import Input
+from flowsieve_training.core.graphs import GraphBuilder, cpu_only_operators, run_graph
+from flowsieve_training.core.task import Part, Task
 from flowsieve_training.features.useful_inputs import UsefulInputs
-from flowsieve_training.models.step_inputs import step_layer
-from flowsieve_training.models.step_mixing import Mixer
+from flowsieve_training.models.default.augmentation import Mixer
+from flowsieve_training.models.default.cuts import step_layer
 from flowsieve_training.preprocessing.signed_log import SignedLog
-from flowsieve_training.task import Part, Task
 
 
 def make_task(features, columns, labels=None):

@@ -1,7 +1,7 @@
 import pytest
 
-from flowsieve_training.plugins import RecipeError
-from flowsieve_training.recipe import Recipe, load_recipe, parse_overrides
+from flowsieve_training.core.recipe import Recipe, load_recipe, parse_overrides
+from flowsieve_training.core.registry import RecipeError
 
 
 def default_with(*assignments):

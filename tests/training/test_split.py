@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from flowsieve.detection.manifest import AttackClass, Input
-from flowsieve_training.datasets.rows import Rows
+from flowsieve.detection.manifest import AttackClass
+from flowsieve.schema import Input
+from flowsieve_training.core.registry import TrainingDataError
+from flowsieve_training.datasets.labelled import Rows
 from flowsieve_training.datasets.split import SplitSettings, row_hashes, split_rows
-from flowsieve_training.plugins import TrainingDataError
 
 
 def make_rows(count=3000, official=None):

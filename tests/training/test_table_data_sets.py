@@ -6,8 +6,8 @@ import pytest
 from tests.support.labelled_table import labelled_records, write_csv
 
 from flowsieve.flows.headerless import AWID_COLUMNS, KDD_FEATURES, UNSW_COLUMNS
+from flowsieve_training.core.registry import Choice, TrainingDataError
 from flowsieve_training.datasets.loading import read_rows
-from flowsieve_training.plugins import Choice, TrainingDataError
 
 
 def read(*paths, **settings):

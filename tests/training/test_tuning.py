@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from tests.support.labelled_table import LABEL_SETTINGS, labelled_records, write_csv
 
+from flowsieve_training.core.recipe import load_recipe
+from flowsieve_training.core.registry import RecipeError
+from flowsieve_training.core.task import quiet
 from flowsieve_training.datasets.loading import read_split
 from flowsieve_training.pipeline import fit
-from flowsieve_training.plugins import RecipeError
-from flowsieve_training.recipe import load_recipe
-from flowsieve_training.task import quiet
 from flowsieve_training.tuning.grey_wolf import hunt
 from flowsieve_training.tuning.search import Span
 

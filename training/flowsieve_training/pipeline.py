@@ -10,16 +10,17 @@ import numpy as np
 import onnx
 
 from flowsieve.arrays import Matrix
-from flowsieve.detection.manifest import AttackClass, Input, Thresholds
-from flowsieve_training.datasets.rows import BENIGN, Rows
+from flowsieve.detection.manifest import AttackClass, Thresholds
+from flowsieve.schema import Input
+from flowsieve_training.core.graphs import GraphBuilder, chain, column_graph, run_graph
+from flowsieve_training.core.model import Fitted, History
+from flowsieve_training.core.recipe import Recipe, Stage
+from flowsieve_training.core.registry import Choice, RecipeError, Settings, TrainingDataError
+from flowsieve_training.core.steps import ColumnStep, InputStep, RowStep
+from flowsieve_training.core.task import Part, Progress, Task, quiet
+from flowsieve_training.datasets.labelled import BENIGN, Rows
 from flowsieve_training.datasets.split import Split
-from flowsieve_training.export.graphs import GraphBuilder, chain, column_graph, run_graph
-from flowsieve_training.models.base import Fitted, History
-from flowsieve_training.plugins import Choice, RecipeError, Settings, TrainingDataError
-from flowsieve_training.recipe import Recipe, Stage
-from flowsieve_training.steps import ColumnStep, InputStep, RowStep
 from flowsieve_training.tables import MODELS, STEPS, TUNERS
-from flowsieve_training.task import Part, Progress, Task, quiet
 
 # Each phase's share of the time budget that is left when it starts.
 _SHARED_STEPS_SHARE = 0.3

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from flowsieve_training.plugins import Registry
+from flowsieve_training.core.registry import Registry
 
 if TYPE_CHECKING:
+    from flowsieve_training.core.model import Model
+    from flowsieve_training.core.steps import Step
     from flowsieve_training.datasets.base import DataSet
-    from flowsieve_training.models.base import Model
     from flowsieve_training.pipeline import Tuner
-    from flowsieve_training.steps import Step
 
 # Files are offered to the data sets in this order, and go to the first that recognises them.
 DATASETS: "Registry[DataSet]" = Registry(
@@ -67,21 +67,21 @@ STEPS: "Registry[Step]" = Registry(
 MODELS: "Registry[Model]" = Registry(
     "model",
     {
-        "step-network": "models.step_network:StepNetwork",
+        "step-network": "models.default.network:StepNetwork",
         "plain-step-network": "portable.network:PlainStepNetwork",
-        "mlp": "models.dense:Mlp",
-        "dnn": "models.dense:Dnn",
-        "cnn": "models.convolutional:Cnn",
-        "emlp-cnn": "models.convolutional:EmlpCnn",
-        "transformer-dnn": "models.transformers:TransformerDnn",
-        "ensemble": "models.transformers:Ensemble",
-        "sequence-blocks": "models.sequence:SequenceBlocks",
-        "decision-tree": "models.trees:DecisionTree",
-        "random-forest": "models.trees:RandomForest",
-        "xgboost": "models.trees:XGBoost",
-        "naive-bayes": "models.classical:NaiveBayes",
-        "knn": "models.classical:NearestNeighbours",
-        "svm": "models.classical:Svm",
+        "mlp": "models.papers.dense:Mlp",
+        "dnn": "models.papers.dense:Dnn",
+        "cnn": "models.papers.convolutional:Cnn",
+        "emlp-cnn": "models.papers.convolutional:EmlpCnn",
+        "transformer-dnn": "models.papers.transformers:TransformerDnn",
+        "ensemble": "models.papers.transformers:Ensemble",
+        "sequence-blocks": "models.papers.sequence:SequenceBlocks",
+        "decision-tree": "models.papers.trees:DecisionTree",
+        "random-forest": "models.papers.trees:RandomForest",
+        "xgboost": "models.papers.trees:XGBoost",
+        "naive-bayes": "models.papers.classical:NaiveBayes",
+        "knn": "models.papers.classical:NearestNeighbours",
+        "svm": "models.papers.classical:Svm",
     },
 )
 

@@ -13,24 +13,24 @@ from flowsieve.detection.manifest import (
     BINARY_FILE,
     MULTICLASS_FILE,
     SCALER_FILE,
-    Input,
     Manifest,
     Provenance,
 )
+from flowsieve.schema import Input
+from flowsieve_training.core.graphs import chain, cpu_only_operators, run_graph
+from flowsieve_training.core.recipe import Recipe
+from flowsieve_training.core.task import Progress, quiet
+from flowsieve_training.datasets.labelled import Rows
 from flowsieve_training.datasets.loading import read_rows
-from flowsieve_training.datasets.rows import Rows
 from flowsieve_training.datasets.split import Split, split_rows
 from flowsieve_training.evaluation.scoring import Evaluation, evaluate
 from flowsieve_training.export.bundle import annotate, bundle_name, check_destination, write_bundle
 from flowsieve_training.export.card import model_card
-from flowsieve_training.export.graphs import chain, cpu_only_operators, run_graph
 from flowsieve_training.export.parity import check_parity
 from flowsieve_training.export.profile import make_profile
 from flowsieve_training.export.replay import REPLAY_FILE, make_replay
-from flowsieve_training.models.scout import at_most_per_class
+from flowsieve_training.models.default.teacher import at_most_per_class
 from flowsieve_training.pipeline import Trained, fit
-from flowsieve_training.recipe import Recipe
-from flowsieve_training.task import Progress, quiet
 
 ENCODER_FILE = "encoder.onnx"
 ENCODER_INPUTS_FILE = "encoder.json"

@@ -12,7 +12,7 @@ from flowsieve.cli.classifying.inputs import Source, in_turn, side_by_side
 from flowsieve.cli.classifying.job import Job, report_failure
 from flowsieve.cli.classifying.output import STANDARD_OUTPUT, Output
 from flowsieve.detection.detector import Detector
-from flowsieve.detection.runtime import Device
+from flowsieve.detection.sessions import Device
 from flowsieve.errors import FlowsieveError
 
 

@@ -2,8 +2,8 @@
 
 import argparse
 
-from flowsieve.api.settings import ServeSettings
 from flowsieve.cli.options import add_settings, read_settings
+from flowsieve.http.settings import ServeSettings
 from flowsieve.logs import start_logging
 
 
@@ -16,10 +16,10 @@ def run(args: argparse.Namespace) -> int:
     start_logging()
     # Imported late: with workers, prometheus_client must find its folder set when it is imported.
     if settings.workers > 1:
-        from flowsieve.api.workers import supervise
+        from flowsieve.http.workers import supervise
 
         return supervise(settings)
-    from flowsieve.api.server import serve_alone
+    from flowsieve.http.server import serve_alone
 
     serve_alone(settings)
     return 0

@@ -3,8 +3,8 @@
 import argparse
 
 from flowsieve.cli.options import add_settings, read_settings
+from flowsieve.kafka.settings import StreamSettings
 from flowsieve.logs import start_logging
-from flowsieve.stream.settings import StreamSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from flowsieve.stream.process import run_worker
+    from flowsieve.kafka.process import run_worker
 
     settings = read_settings(args, StreamSettings)
     start_logging()

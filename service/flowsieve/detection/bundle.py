@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from flowsieve.arrays import Indexes, Matrix
-from flowsieve.detection import runtime
+from flowsieve.detection import sessions
 from flowsieve.detection.manifest import (
     BINARY_FILE,
     FORMAT_VERSION,
@@ -20,7 +20,7 @@ from flowsieve.detection.manifest import (
     SCALER_FILE,
     Manifest,
 )
-from flowsieve.detection.runtime import CPU, CUDA, Device, Graph
+from flowsieve.detection.sessions import CPU, CUDA, Device, Graph
 from flowsieve.errors import BundleError, DeviceError
 from flowsieve.flows.plan import Target, unknown_inputs
 
@@ -129,7 +129,7 @@ class Bundle:
             try:
                 if manifest.cpu_only:
                     raise DeviceError("it has operators that only run on a CPU")
-                runtime.prepare_cuda()
+                sessions.prepare_cuda()
                 return cls(folder, manifest, files, CUDA)
             except Exception as error:  # onnxruntime's errors share no other base
                 reason = str(error)
@@ -145,9 +145,9 @@ class Bundle:
     def _stage(self, model: Graph, outputs: int) -> Callable[[Matrix], Matrix]:
         width = len(self.manifest.inputs)
         stage: Callable[[Matrix], Matrix] = (
-            runtime.BoundStage(self.scaler, model, width)
+            sessions.BoundStage(self.scaler, model, width)
             if self.provider == CUDA
-            else runtime.CpuStage(self.scaler, model)
+            else sessions.CpuStage(self.scaler, model)
         )
         trial = stage(np.zeros((2, width), np.float32))
         if trial.shape != (2, outputs) or not np.isfinite(trial).all():

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from flowsieve.detection.bundle import Bundle, Scores, find_bundles
-from flowsieve.detection.runtime import Device
+from flowsieve.detection.sessions import Device
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.errors import BundleError, NoFittingBundleError
 from flowsieve.flows.cells import show
-from flowsieve.flows.containers.columnar import read_arrow, read_pandas
-from flowsieve.flows.containers.records import read_records
 from flowsieve.flows.flows import Flows
+from flowsieve.flows.formats.columnar import read_arrow, read_pandas
+from flowsieve.flows.formats.records import read_records
 from flowsieve.flows.plan import NO_EXPORTER, Plan
 from flowsieve.flows.reader import Reader, read_file
 from flowsieve.flows.table import Table

@@ -1,8 +1,10 @@
 """What a bundle says about itself: the contents of `manifest.json`."""
 
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, model_validator
+
+from flowsieve.schema import Family, Input, Section, View
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
@@ -11,42 +13,20 @@ BINARY_FILE = "binary.onnx"
 MULTICLASS_FILE = "multiclass.onnx"
 UNKNOWN = "unknown"
 
-Family = Literal[
-    "scan", "dos", "brute-force", "web-attack", "botnet", "infiltration", "exploit", "unknown"
-]
-# Whose names the inputs carry: CICFlowMeter's, those all exporters share, or a table's own.
-View = Literal["cic", "portable", "table"]
 
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Input(_Section):
-    """One column of the matrix that `scaler.onnx` takes."""
-
-    name: str
-    vocabulary: tuple[str, ...] | None = Field(
-        None, description="A text field enters as its index here, or as -1 when it is not listed."
-    )
-    may_be_blank: bool = Field(
-        False, description="A blank or infinite cell enters as NaN, which the scaler must fill."
-    )
-
-
-class AttackClass(_Section):
+class AttackClass(Section):
     """One column of the output of `multiclass.onnx`."""
 
     name: str
     family: Family
 
 
-class Thresholds(_Section):
+class Thresholds(Section):
     attack: float = Field(0.5, ge=0, le=1, description="A score from here up is an attack.")
     confidence: float = Field(0.0, ge=0, le=1, description="Below this the type is `unknown`.")
 
 
-class Profile(_Section):
+class Profile(Section):
     """The training distribution: for each input, its values at evenly spaced quantiles."""
 
     benign: dict[str, tuple[float, ...]]
@@ -58,14 +38,14 @@ class Profile(_Section):
     class_flows: dict[str, int] = Field({}, description="How common each attack class was.")
 
 
-class Provenance(_Section):
+class Provenance(Section):
     recipe: dict[str, JsonValue]
     seed: int
     data: dict[str, str] = Field(description="The SHA-256 of each training file, by file name.")
     adapted_from: tuple[str, ...] = Field((), description="Each ancestor's name and version.")
 
 
-class Manifest(_Section):
+class Manifest(Section):
     format_version: int = FORMAT_VERSION
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")
     version: str = Field(pattern=r"^[A-Za-z0-9._+-]{1,64}$")
@@ -77,7 +57,7 @@ class Manifest(_Section):
     files: dict[str, str] = Field(description="The SHA-256 of each file, by its name.")
     profile: Profile | None = None
     provenance: Provenance
-    results: dict[str, JsonValue] = {}
+    results: dict[str, JsonValue] = Field({})
 
     @model_validator(mode="after")
     def _lists_its_own_graphs(self) -> Self:

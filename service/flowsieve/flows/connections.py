@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from flowsieve.arrays import Floats
+from flowsieve.arrays import Floats, Indexes
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,3 +28,34 @@ class Counters:
     packets_back: Floats
     bytes_out: Floats  # at the IP layer
     bytes_back: Floats
+
+
+# Zeek's `conn_state`, then Suricata's `flow.state`. The first stands for none.
+STATES = (
+    *("", "S0", "S1", "SF", "REJ", "S2", "S3", "RSTO", "RSTR", "RSTOS0", "RSTRH", "SH", "SHR"),
+    *("OTH", "new", "established", "closed"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    """What only some exporters say. A column that the feed lacks altogether is None."""
+
+    state: Floats | None = None  # a place in STATES
+    tcp_flags: Floats | None = None  # the flags of all the record's packets, as TCP's bits
+    sampling: Floats | None = None  # one packet in this many was seen
+    time_step: Floats | None = None  # the seconds that `start` is rounded to, if more than one
+    source_is_local: Floats | None = None  # 1 or 0, as Zeek's `local_orig`
+    destination_is_local: Floats | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class NameEvents:
+    """The records of a batch that are not flows, but name a peer or raise an alert."""
+
+    rows: Indexes  # where they stand among the batch's records
+    kind: pa.StringArray  # dns, tls, http or alert
+    endpoints: Endpoints  # the source is the client
+    name: pa.StringArray  # the query, server name or host in lower case, or an alert's signature
+    answers: pa.ListArray  # the addresses in a DNS answer
+    severity: Floats  # of an alert; 1 is the highest

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowsieve.arrays import Floats, Mask, Matrix
-from flowsieve.flows.connections import Counters, Endpoints
+from flowsieve.flows.connections import Counters, Details, Endpoints, NameEvents
 from flowsieve.flows.plan import Plan
 from flowsieve.flows.portable import portable_features
 from flowsieve.flows.table import Table
@@ -24,6 +24,8 @@ class Flows:
         if plan.feed.skipped and plan.target.view != "table":
             self.skipped = plan.feed.skipped.read(table)
             self.skipped[list(self.errors)] = False
+        self.details = Details()
+        self.name_events: NameEvents | None = None
         self._check_fields()
         # Faulty rows are converted with the rest, and then never scored.
         with np.errstate(all="ignore"):

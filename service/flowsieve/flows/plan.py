@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from flowsieve.arrays import Floats, Mask
-from flowsieve.detection.manifest import Input, View
 from flowsieve.errors import NoFittingBundleError
 from flowsieve.flows.connections import Counters
 from flowsieve.flows.feed import LARGEST_VALUE, Feed, Field, Presence, Reading, locate
 from flowsieve.flows.feeds import FEEDS, recognise
 from flowsieve.flows.limits import check_width
 from flowsieve.flows.portable import portable_features
+from flowsieve.schema import Input, View
 
 ID = "record id"
 _ID_FIELD = Field(("uid", "flow_id", "id"), text=True, presence=Presence.OPTIONAL)

@@ -1,8 +1,8 @@
 """The inputs of `portable` bundles: what every exporter counts, and no address or port."""
 
 from flowsieve.arrays import Floats
-from flowsieve.detection.manifest import Input
 from flowsieve.flows.connections import Counters
+from flowsieve.schema import Input
 
 INPUTS = (
     Input(name="protocol"),

@@ -19,11 +19,11 @@ from flowsieve.errors import (
     UnreadableInputError,
     UnsupportedFormatError,
 )
-from flowsieve.flows.containers import binary
-from flowsieve.flows.containers.delimited import read_delimited
-from flowsieve.flows.containers.dialect import sniff
-from flowsieve.flows.containers.json_records import JsonReader, first_keys
 from flowsieve.flows.flows import Flows
+from flowsieve.flows.formats import binary
+from flowsieve.flows.formats.delimited import read_delimited
+from flowsieve.flows.formats.dialect import sniff
+from flowsieve.flows.formats.json_records import JsonReader, first_keys
 from flowsieve.flows.limits import BATCH_BYTES
 from flowsieve.flows.plan import Planner, Target
 

@@ -17,24 +17,24 @@ from flowsieve.detection.manifest import (
     Manifest,
     Thresholds,
 )
-from flowsieve.detection.runtime import CpuStage, Graph
+from flowsieve.detection.sessions import CpuStage, Graph
 from flowsieve.errors import BundleError
 from flowsieve_training.adaptation import findings
 from flowsieve_training.adaptation.findings import Change, Findings, Judged
-from flowsieve_training.adaptation.keepsakes import next_profile, next_replay
 from flowsieve_training.adaptation.labels import Labelled
 from flowsieve_training.adaptation.log import Log
 from flowsieve_training.adaptation.recall import KnownAttacks
+from flowsieve_training.adaptation.replay_buffer import next_profile, next_replay
 from flowsieve_training.adaptation.suspects import suspects
 from flowsieve_training.adaptation.threshold import DEFAULT_RATE, choose_threshold
+from flowsieve_training.core.graphs import run_graph
+from flowsieve_training.core.registry import TrainingDataError
+from flowsieve_training.core.task import Part, Progress, quiet
 from flowsieve_training.datasets.split import row_hashes
 from flowsieve_training.export.bundle import bundle_name, write_bundle
 from flowsieve_training.export.card import CARD_FILE
-from flowsieve_training.export.graphs import run_graph
 from flowsieve_training.export.replay import REPLAY_FILE, read_replay
-from flowsieve_training.models.step_layers import Weights
-from flowsieve_training.plugins import TrainingDataError
-from flowsieve_training.task import Part, Progress, quiet
+from flowsieve_training.models.default.layers import Weights
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowsieve.arrays import Indexes
-from flowsieve.detection.manifest import Input
 from flowsieve.errors import NoFittingBundleError
 from flowsieve.flows.cells import parse_numbers, show
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.plan import Planner, Target
 from flowsieve.flows.reader import Reader, read_file
+from flowsieve.schema import Input
 from flowsieve_training.adaptation.log import read_flows
+from flowsieve_training.core.registry import TrainingDataError
 from flowsieve_training.datasets.table import first_row, has_columns
-from flowsieve_training.plugins import TrainingDataError
 
 _ANSWERS = ("verdict", "attack_type", "family")
 _VERDICTS = Target("verdicts", "table", (Input(name="verdict", vocabulary=("",)),))

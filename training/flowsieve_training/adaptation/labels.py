@@ -8,19 +8,20 @@ from typing import Self, get_args
 import numpy as np
 
 from flowsieve.detection.bundle import Bundle
-from flowsieve.detection.manifest import UNKNOWN, AttackClass, Family, Input, Manifest, View
+from flowsieve.detection.manifest import UNKNOWN, AttackClass, Manifest
 from flowsieve.flows.feed import name_key
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.plan import Target
 from flowsieve.flows.reader import read_file
+from flowsieve.schema import Family, Input, View
 from flowsieve_training.adaptation.corrections import Corrections, is_verdict_file
+from flowsieve_training.core.registry import Choice, TrainingDataError
+from flowsieve_training.core.task import Part
 from flowsieve_training.datasets import cic_labels
 from flowsieve_training.datasets.base import Label
 from flowsieve_training.datasets.connections import Connections
+from flowsieve_training.datasets.labelled import Rows
 from flowsieve_training.datasets.loading import AUTO, list_files, read_rows
-from flowsieve_training.datasets.rows import Rows
-from flowsieve_training.plugins import Choice, TrainingDataError
-from flowsieve_training.task import Part
 
 UNNAMED = -1
 """The label of an attack whose type was not given. It teaches stage 1 only."""

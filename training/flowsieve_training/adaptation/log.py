@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowsieve.alerts.membership import flows_in_incidents
 from flowsieve.arrays import Floats, Mask, Matrix
 from flowsieve.cli.classifying.inputs import Source
 from flowsieve.detection.bundle import Bundle, file_digest
@@ -19,9 +18,10 @@ from flowsieve.detection.verdicts import Verdicts
 from flowsieve.errors import NoFittingBundleError
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.reader import Reader
+from flowsieve.incidents.membership import flows_in_incidents
+from flowsieve_training.core.registry import TrainingDataError
+from flowsieve_training.core.task import Progress, quiet
 from flowsieve_training.datasets.loading import list_files
-from flowsieve_training.plugins import TrainingDataError
-from flowsieve_training.task import Progress, quiet
 
 # Incidents are looked for in this many flows at a time, after which their records are let go.
 _FLOWS_PER_SEARCH = 500_000

@@ -8,10 +8,10 @@ import onnx
 
 from flowsieve.arrays import Indexes, Matrix
 from flowsieve.detection.bundle import Bundle
-from flowsieve_training.adaptation.tuner import Group, Tuner
-from flowsieve_training.export.graphs import run_graph
-from flowsieve_training.models.step_layers import Weights
-from flowsieve_training.task import Part, Progress
+from flowsieve_training.adaptation.fine_tuning import Group, Tuner
+from flowsieve_training.core.graphs import run_graph
+from flowsieve_training.core.task import Part, Progress
+from flowsieve_training.models.default.layers import Weights
 
 FOLDS = 3
 

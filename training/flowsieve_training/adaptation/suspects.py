@@ -9,8 +9,8 @@ from sklearn.neighbors import NearestNeighbors
 from flowsieve.arrays import Mask, Matrix
 from flowsieve.detection.bundle import Bundle
 from flowsieve_training.adaptation.log import Log
+from flowsieve_training.core.task import Part
 from flowsieve_training.datasets.split import row_hashes
-from flowsieve_training.task import Part
 
 _SURE_TYPE = 0.99
 # A plain attack is within this many standard deviations a column of a known one,

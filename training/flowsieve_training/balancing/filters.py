@@ -9,9 +9,9 @@ from sklearn.neighbors import LocalOutlierFactor
 
 from flowsieve.arrays import Indexes, Mask, Matrix
 from flowsieve_training.balancing.neighbours import Neighbours
+from flowsieve_training.core.steps import RowStep
+from flowsieve_training.core.task import Part, Task
 from flowsieve_training.datasets.sampling import distinct_rows
-from flowsieve_training.steps import RowStep
-from flowsieve_training.task import Part, Task
 
 
 class Filter(RowStep):

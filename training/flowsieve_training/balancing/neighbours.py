@@ -11,8 +11,8 @@ from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator
 
 from flowsieve.arrays import Indexes, Matrix
+from flowsieve_training.core.registry import RecipeError
 from flowsieve_training.datasets.sampling import distinct_rows
-from flowsieve_training.plugins import RecipeError
 
 EXACT_UP_TO = 4_000
 PROBED_CELLS = 8

@@ -11,9 +11,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from flowsieve.arrays import Matrix
 from flowsieve_training.balancing.neighbours import Neighbours
-from flowsieve_training.plugins import RecipeError
-from flowsieve_training.steps import RowStep
-from flowsieve_training.task import Part, Task
+from flowsieve_training.core.registry import RecipeError
+from flowsieve_training.core.steps import RowStep
+from flowsieve_training.core.task import Part, Task
 
 
 class Oversampler(RowStep):

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from flowsieve.cli.classifying.tally import printable
+from flowsieve.cli.classifying.summary import printable
 from flowsieve.detection.bundle import Bundle, find_bundles
 from flowsieve.errors import BundleError, FlowsieveError
 from flowsieve_training.adaptation.adapt import adapt

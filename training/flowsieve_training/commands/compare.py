@@ -11,14 +11,14 @@ from pathlib import Path
 
 from flowsieve.errors import FlowsieveError
 from flowsieve_training.commands import options
+from flowsieve_training.core.recipe import Recipe, parse_overrides
+from flowsieve_training.core.registry import RecipeError, TrainingDataError
+from flowsieve_training.core.task import Progress
 from flowsieve_training.datasets.loading import read_split
 from flowsieve_training.evaluation.comparison import comparison_figures, measure
 from flowsieve_training.evaluation.report import Entry, write_report
 from flowsieve_training.evaluation.tables import print_figures
 from flowsieve_training.export.bundle import check_destination
-from flowsieve_training.plugins import RecipeError, TrainingDataError
-from flowsieve_training.recipe import Recipe, parse_overrides
-from flowsieve_training.task import Progress
 from flowsieve_training.training import train
 
 

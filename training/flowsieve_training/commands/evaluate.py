@@ -10,14 +10,14 @@ from flowsieve import Detector
 from flowsieve.detection.bundle import Bundle
 from flowsieve.errors import BundleError, FlowsieveError
 from flowsieve_training.commands import options
+from flowsieve_training.core.recipe import Recipe
+from flowsieve_training.core.registry import Choice, TrainingDataError
+from flowsieve_training.core.task import Progress
+from flowsieve_training.datasets.labelled import Rows
 from flowsieve_training.datasets.loading import AUTO, read_rows, read_split
-from flowsieve_training.datasets.rows import Rows
 from flowsieve_training.evaluation.left_out import leave_out
 from flowsieve_training.evaluation.scoring import evaluate
 from flowsieve_training.evaluation.tables import print_figures, print_results
-from flowsieve_training.plugins import Choice, TrainingDataError
-from flowsieve_training.recipe import Recipe
-from flowsieve_training.task import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,13 +12,14 @@ import pyarrow.compute as pc
 
 from flowsieve.arrays import Indexes
 from flowsieve.detection.bundle import file_digest
-from flowsieve.detection.manifest import AttackClass, Input, View
+from flowsieve.detection.manifest import AttackClass
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.plan import Target
 from flowsieve.flows.reader import read_file
-from flowsieve_training.datasets.rows import BENIGN, Rows
-from flowsieve_training.plugins import Settings, TrainingDataError
-from flowsieve_training.task import Progress, quiet
+from flowsieve.schema import Input, View
+from flowsieve_training.core.registry import Settings, TrainingDataError
+from flowsieve_training.core.task import Progress, quiet
+from flowsieve_training.datasets.labelled import BENIGN, Rows
 
 Label = AttackClass | Literal["benign"] | None
 """None is a record without a label, which is left out."""

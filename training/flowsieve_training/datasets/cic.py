@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from flowsieve.arrays import Matrix
-from flowsieve.detection.manifest import Input
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.feed import Presence, name_key
 from flowsieve.flows.feeds import cic, recognise
 from flowsieve.flows.reader import read_header
+from flowsieve.schema import Input
+from flowsieve_training.core.task import Progress, quiet
 from flowsieve_training.datasets import cic_labels
 from flowsieve_training.datasets.base import DataSet, Label
-from flowsieve_training.datasets.rows import BENIGN, Rows
-from flowsieve_training.task import Progress, quiet
+from flowsieve_training.datasets.labelled import BENIGN, Rows
 
 _ROUNDED_FROM = 1e7
 

@@ -2,7 +2,8 @@
 
 import re
 
-from flowsieve.detection.manifest import AttackClass, Family
+from flowsieve.detection.manifest import AttackClass
+from flowsieve.schema import Family
 
 # After each name come its other spellings, as `_key` leaves them.
 _ATTACKS: dict[Family, dict[str, tuple[str, ...]]] = {

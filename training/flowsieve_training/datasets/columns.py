@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowsieve.detection.manifest import Input
 from flowsieve.flows.cells import parse_numbers
+from flowsieve.schema import Input
 
 MAX_WORDS = 1000
 # Below this share, cells that are not numbers are faults in a column of numbers.

@@ -7,13 +7,14 @@ from typing import get_args
 
 from pydantic import ConfigDict
 
-from flowsieve.detection.manifest import UNKNOWN, AttackClass, Family, Input
+from flowsieve.detection.manifest import UNKNOWN, AttackClass
 from flowsieve.flows import portable
 from flowsieve.flows.feed import Feed
 from flowsieve.flows.feeds import recognise, zeek
+from flowsieve.schema import Family, Input
 from flowsieve_training.datasets import cic_labels
 from flowsieve_training.datasets.base import DataSet, Label
-from flowsieve_training.datasets.rows import BENIGN
+from flowsieve_training.datasets.labelled import BENIGN
 from flowsieve_training.datasets.table import first_row
 
 # What the Stratosphere Laboratory's and the NF data sets' detailed labels contain.

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from flowsieve.detection.manifest import Input, View
+from flowsieve.schema import Input, View
+from flowsieve_training.core.registry import Choice, TrainingDataError
+from flowsieve_training.core.task import Progress, quiet
 from flowsieve_training.datasets.base import DataSet
-from flowsieve_training.datasets.rows import Rows
+from flowsieve_training.datasets.labelled import Rows
 from flowsieve_training.datasets.split import Split, SplitSettings, split_rows
-from flowsieve_training.plugins import Choice, TrainingDataError
 from flowsieve_training.tables import DATASETS
-from flowsieve_training.task import Progress, quiet
 
 AUTO = "auto"
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from flowsieve.arrays import Indexes, Mask, Matrix
-from flowsieve_training.datasets.rows import Rows
-from flowsieve_training.plugins import Settings, TrainingDataError
+from flowsieve_training.core.registry import Settings, TrainingDataError
+from flowsieve_training.datasets.labelled import Rows
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _ROWS_PER_PASS = 16_384

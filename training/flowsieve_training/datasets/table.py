@@ -7,16 +7,17 @@ from typing import ClassVar
 
 from pydantic import ConfigDict, Field
 
-from flowsieve.detection.manifest import AttackClass, Family, Input
+from flowsieve.detection.manifest import AttackClass
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.feed import name_key
 from flowsieve.flows.plan import Target
 from flowsieve.flows.reader import read_file, read_header
+from flowsieve.schema import Family, Input
+from flowsieve_training.core.registry import TrainingDataError
+from flowsieve_training.core.task import Progress, quiet
 from flowsieve_training.datasets.base import DataSet, Label
 from flowsieve_training.datasets.columns import ColumnSurvey
-from flowsieve_training.datasets.rows import BENIGN, Rows
-from flowsieve_training.plugins import TrainingDataError
-from flowsieve_training.task import Progress, quiet
+from flowsieve_training.datasets.labelled import BENIGN, Rows
 
 # A model that saw these would learn the capture's order, or the answer itself.
 _NEVER_INPUTS = frozenset(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from flowsieve_training.datasets.base import Label
-from flowsieve_training.datasets.rows import BENIGN
+from flowsieve_training.datasets.labelled import BENIGN
 from flowsieve_training.datasets.table import Published, has_columns
 
 

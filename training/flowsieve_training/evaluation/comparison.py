@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from flowsieve.arrays import Matrix
 from flowsieve.detection.bundle import Bundle
-from flowsieve_training.datasets.rows import Rows
+from flowsieve_training.datasets.labelled import Rows
 from flowsieve_training.evaluation.metrics import Results
 from flowsieve_training.evaluation.tables import Figures, decimal, percent
 from flowsieve_training.training import Run

@@ -10,14 +10,14 @@ from pydantic import BaseModel
 
 from flowsieve.arrays import Mask
 from flowsieve.detection.manifest import UNKNOWN
-from flowsieve_training.datasets.rows import BENIGN, Rows, joined
+from flowsieve_training.core.recipe import Recipe
+from flowsieve_training.core.registry import TrainingDataError
+from flowsieve_training.core.task import Progress, quiet
+from flowsieve_training.datasets.labelled import BENIGN, Rows, joined
 from flowsieve_training.datasets.split import Split, split_rows
 from flowsieve_training.evaluation.metrics import mean, recall_at, share
 from flowsieve_training.evaluation.scoring import Evaluation
 from flowsieve_training.evaluation.tables import Figures, percent
-from flowsieve_training.plugins import TrainingDataError
-from flowsieve_training.recipe import Recipe
-from flowsieve_training.task import Progress, quiet
 from flowsieve_training.training import train
 
 Unit = Literal["family", "data-set"]

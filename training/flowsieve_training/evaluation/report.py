@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from flowsieve.errors import FlowsieveError
-from flowsieve_training.datasets.rows import BENIGN
+from flowsieve_training.datasets.labelled import BENIGN
 from flowsieve_training.evaluation.metrics import Results
 from flowsieve_training.evaluation.report_charts import detection_charts, training_charts
 from flowsieve_training.evaluation.scoring import Evaluation

@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 from sklearn.metrics import precision_recall_curve, roc_curve
 
+from flowsieve_training.core.model import History
 from flowsieve_training.evaluation.scoring import Evaluation
-from flowsieve_training.models.base import History
 
 _STYLE: Any = {
     "axes.grid": True,

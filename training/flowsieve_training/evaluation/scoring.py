@@ -7,7 +7,7 @@ import numpy as np
 from flowsieve.arrays import Indexes, Mask, Matrix
 from flowsieve.detection.bundle import Bundle
 from flowsieve.detection.manifest import UNKNOWN
-from flowsieve_training.datasets.rows import BENIGN, Rows
+from flowsieve_training.datasets.labelled import BENIGN, Rows
 from flowsieve_training.datasets.split import row_hashes
 from flowsieve_training.evaluation import metrics
 

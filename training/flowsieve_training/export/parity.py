@@ -5,7 +5,7 @@ import numpy as np
 from flowsieve.arrays import Matrix
 from flowsieve.detection.bundle import Bundle
 from flowsieve.errors import BundleError
-from flowsieve_training.export.graphs import run_graph
+from flowsieve_training.core.graphs import run_graph
 from flowsieve_training.pipeline import Trained
 
 TOLERANCE = 1e-3

@@ -3,8 +3,9 @@
 import numpy as np
 
 from flowsieve.arrays import Matrix
-from flowsieve.detection.manifest import Input, Profile
-from flowsieve_training.datasets.rows import Rows
+from flowsieve.detection.manifest import Profile
+from flowsieve.schema import Input
+from flowsieve_training.datasets.labelled import Rows
 
 _QUANTILES = np.linspace(0, 1, 101)
 _MOST_NETWORKS = 16

@@ -8,14 +8,14 @@ from sklearn.neighbors import NearestNeighbors
 
 from flowsieve.arrays import Indexes, Mask, Matrix
 from flowsieve.detection.bundle import Bundle
-from flowsieve.detection.manifest import Input
 from flowsieve.errors import BundleError
-from flowsieve_training.datasets.rows import BENIGN
+from flowsieve.schema import Input
+from flowsieve_training.core.graphs import run_graph
+from flowsieve_training.core.task import Part
+from flowsieve_training.datasets.labelled import BENIGN
 from flowsieve_training.datasets.split import Split, row_hashes
-from flowsieve_training.export.graphs import run_graph
-from flowsieve_training.models.scout import at_most_per_class
+from flowsieve_training.models.default.teacher import at_most_per_class
 from flowsieve_training.pipeline import Trained
-from flowsieve_training.task import Part
 
 REPLAY_FILE = "replay.npz"
 

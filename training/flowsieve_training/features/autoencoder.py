@@ -7,11 +7,11 @@ import numpy as np
 from keras import layers
 from pydantic import Field, PositiveInt
 
-from flowsieve.detection.manifest import Input
+from flowsieve.schema import Input
+from flowsieve_training.core.registry import RecipeError
+from flowsieve_training.core.steps import ColumnStep, Transform
+from flowsieve_training.core.task import Task
 from flowsieve_training.models.keras_loop import fit_network, network_graph, start_seeded
-from flowsieve_training.plugins import RecipeError
-from flowsieve_training.steps import ColumnStep, Transform
-from flowsieve_training.task import Task
 
 
 class Autoencoder(ColumnStep):

@@ -4,11 +4,11 @@ import numpy as np
 from pydantic import Field
 from sklearn.decomposition import PCA
 
-from flowsieve.detection.manifest import Input
-from flowsieve_training.export.graphs import GraphBuilder
-from flowsieve_training.plugins import RecipeError
-from flowsieve_training.steps import ColumnStep, Transform
-from flowsieve_training.task import Task
+from flowsieve.schema import Input
+from flowsieve_training.core.graphs import GraphBuilder
+from flowsieve_training.core.registry import RecipeError
+from flowsieve_training.core.steps import ColumnStep, Transform
+from flowsieve_training.core.task import Task
 
 
 class Pca(ColumnStep):

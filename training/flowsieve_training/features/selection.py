@@ -18,9 +18,9 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import scale
 
 from flowsieve.arrays import Floats, Indexes, Mask
-from flowsieve_training.plugins import RecipeError, TrainingDataError
-from flowsieve_training.steps import InputStep
-from flowsieve_training.task import Task
+from flowsieve_training.core.registry import RecipeError, TrainingDataError
+from flowsieve_training.core.steps import InputStep
+from flowsieve_training.core.task import Task
 
 
 class Selector(InputStep):

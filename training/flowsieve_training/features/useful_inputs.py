@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from flowsieve.arrays import Indexes
-from flowsieve_training.models.scout import Scout, at_most_per_class
-from flowsieve_training.plugins import RecipeError
-from flowsieve_training.steps import InputStep
-from flowsieve_training.task import Part, Task
+from flowsieve_training.core.registry import RecipeError
+from flowsieve_training.core.steps import InputStep
+from flowsieve_training.core.task import Part, Task
+from flowsieve_training.models.default.teacher import Scout, at_most_per_class
 
 
 class UsefulInputs(InputStep):

@@ -9,9 +9,9 @@ import onnx
 import tensorflow as tf
 
 from flowsieve.arrays import Matrix
-from flowsieve_training.export.graphs import OPSET
-from flowsieve_training.models.base import Fitted, History
-from flowsieve_training.task import Task
+from flowsieve_training.core.graphs import OPSET
+from flowsieve_training.core.model import Fitted, History
+from flowsieve_training.core.task import Task
 
 _ROWS_PER_PREDICTION = 1024
 

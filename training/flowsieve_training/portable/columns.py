@@ -4,8 +4,8 @@ import numpy as np
 
 from flowsieve.arrays import Indexes
 from flowsieve.flows.portable import INPUTS
-from flowsieve_training.plugins import RecipeError
-from flowsieve_training.task import Part, Task
+from flowsieve_training.core.registry import RecipeError
+from flowsieve_training.core.task import Part, Task
 
 PROTOCOL, DURATION, PACKETS_OUT, PACKETS_BACK, BYTES_OUT, BYTES_BACK = range(len(INPUTS))
 PACKETS = [PACKETS_OUT, PACKETS_BACK]

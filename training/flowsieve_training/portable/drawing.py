@@ -6,6 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from flowsieve.flows.protocols import UDP
+from flowsieve_training.core.steps import RowStep
+from flowsieve_training.core.task import Part, Task
 from flowsieve_training.datasets.split import row_hashes
 from flowsieve_training.portable.columns import (
     BYTES,
@@ -14,8 +16,6 @@ from flowsieve_training.portable.columns import (
     require_counters,
     sources_of,
 )
-from flowsieve_training.steps import RowStep
-from flowsieve_training.task import Part, Task
 
 # The longest mean size of packets that are only IPv4 and TCP headers.
 _HEADERS_ONLY = 64

@@ -6,6 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from flowsieve.arrays import Floats, Mask, Matrix
+from flowsieve_training.core.steps import RowStep
+from flowsieve_training.core.task import Part, Task
 from flowsieve_training.portable.columns import (
     BYTES,
     BYTES_BACK,
@@ -17,8 +19,6 @@ from flowsieve_training.portable.columns import (
     require_counters,
     sources_of,
 )
-from flowsieve_training.steps import RowStep
-from flowsieve_training.task import Part, Task
 
 _COUNTS = PACKETS + BYTES
 # Ethernet pads what it carries to this length, and exporters of frames count the padding.

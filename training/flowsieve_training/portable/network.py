@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from flowsieve_training.models.scout import Cut, Scout, at_most_per_class
-from flowsieve_training.models.step_lessons import Lesson
-from flowsieve_training.models.step_network import StepNetwork
-from flowsieve_training.task import Task
+from flowsieve_training.core.task import Task
+from flowsieve_training.models.default.distillation import Lesson
+from flowsieve_training.models.default.network import StepNetwork
+from flowsieve_training.models.default.teacher import Cut, Scout, at_most_per_class
 
 _SCOUTED_PER_CLASS = 50_000
 

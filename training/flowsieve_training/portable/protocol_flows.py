@@ -7,10 +7,10 @@ from pydantic import Field
 
 from flowsieve.arrays import Floats
 from flowsieve.flows.protocols import ICMP, TCP, UDP
-from flowsieve_training.datasets.rows import BENIGN
+from flowsieve_training.core.steps import RowStep
+from flowsieve_training.core.task import Part, Task
+from flowsieve_training.datasets.labelled import BENIGN
 from flowsieve_training.portable.columns import require_counters, sources_of
-from flowsieve_training.steps import RowStep
-from flowsieve_training.task import Part, Task
 
 Range = tuple[float, float]
 """Drawn evenly in the logarithm."""

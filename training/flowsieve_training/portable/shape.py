@@ -3,9 +3,11 @@
 import numpy as np
 from pydantic import Field
 
-from flowsieve.detection.manifest import Input
 from flowsieve.flows.protocols import ICMP, ICMPV6, TCP, UDP
-from flowsieve_training.export.graphs import GraphBuilder
+from flowsieve.schema import Input
+from flowsieve_training.core.graphs import GraphBuilder
+from flowsieve_training.core.steps import ColumnStep, Transform
+from flowsieve_training.core.task import Task
 from flowsieve_training.portable.columns import (
     BYTES,
     DURATION,
@@ -15,8 +17,6 @@ from flowsieve_training.portable.columns import (
     PROTOCOL,
     require_counters,
 )
-from flowsieve_training.steps import ColumnStep, Transform
-from flowsieve_training.task import Task
 
 _NAMES = (
     "is_tcp", "is_udp", "is_icmp", "is_one_way", "packets_out", "packets_back",

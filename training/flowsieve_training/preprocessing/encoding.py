@@ -7,11 +7,11 @@ from onnx import TensorProto
 from pydantic import Field
 
 from flowsieve.arrays import Indexes, Mask, Matrix
-from flowsieve.detection.manifest import Input
-from flowsieve_training.export.graphs import GraphBuilder
-from flowsieve_training.plugins import TrainingDataError
-from flowsieve_training.steps import ColumnStep, InputStep, Transform
-from flowsieve_training.task import Task
+from flowsieve.schema import Input
+from flowsieve_training.core.graphs import GraphBuilder
+from flowsieve_training.core.registry import TrainingDataError
+from flowsieve_training.core.steps import ColumnStep, InputStep, Transform
+from flowsieve_training.core.task import Task
 
 
 class DropConstant(InputStep):

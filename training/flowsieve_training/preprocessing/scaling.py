@@ -5,10 +5,10 @@ from pydantic import Field
 from scipy.stats import skew
 
 from flowsieve.arrays import Floats
-from flowsieve.detection.manifest import Input
-from flowsieve_training.export.graphs import GraphBuilder
-from flowsieve_training.steps import ColumnStep, Transform
-from flowsieve_training.task import Task
+from flowsieve.schema import Input
+from flowsieve_training.core.graphs import GraphBuilder
+from flowsieve_training.core.steps import ColumnStep, Transform
+from flowsieve_training.core.task import Task
 
 _LIMIT = 1e4  # a value far outside the training range must not overflow a network into NaN
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from flowsieve.arrays import Matrix
-from flowsieve.detection.manifest import Input
-from flowsieve_training.export.graphs import GraphBuilder
-from flowsieve_training.steps import ColumnStep, Transform
-from flowsieve_training.task import Task
+from flowsieve.schema import Input
+from flowsieve_training.core.graphs import GraphBuilder
+from flowsieve_training.core.steps import ColumnStep, Transform
+from flowsieve_training.core.task import Task
 
 _SMALLEST_UNIT = 1e-6
 _WORDS_PER_FIELD = 64

@@ -9,14 +9,14 @@ import numpy as np
 from pydantic import Field, JsonValue, PositiveInt, model_validator
 
 from flowsieve.arrays import Floats
-from flowsieve_training.datasets.rows import Rows
+from flowsieve_training.core.graphs import run_graph
+from flowsieve_training.core.recipe import Recipe
+from flowsieve_training.core.registry import Settings, TrainingDataError
+from flowsieve_training.core.task import Progress
+from flowsieve_training.datasets.labelled import Rows
 from flowsieve_training.datasets.sampling import sample_rows
 from flowsieve_training.datasets.split import Split
-from flowsieve_training.export.graphs import run_graph
 from flowsieve_training.pipeline import Trained, Tuner, fit
-from flowsieve_training.plugins import Settings, TrainingDataError
-from flowsieve_training.recipe import Recipe
-from flowsieve_training.task import Progress
 from flowsieve_training.tuning.grey_wolf import hunt
 
 

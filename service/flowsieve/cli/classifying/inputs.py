@@ -14,11 +14,11 @@ from threading import Event, Thread
 from typing import BinaryIO, cast
 
 from flowsieve.errors import FlowsieveError, UnsupportedFormatError
-from flowsieve.flows.containers import binary
 from flowsieve.flows.flows import Flows
-from flowsieve.flows.live import POLL_SECONDS, follow, pipe_chunks
-from flowsieve.flows.pcap import read_capture
+from flowsieve.flows.formats import binary
 from flowsieve.flows.reader import GZIP_MAGIC, PCAP_MAGICS, Reader, chunks_of, opened
+from flowsieve.flows.sources.captures import read_capture
+from flowsieve.flows.sources.following import POLL_SECONDS, follow, pipe_chunks
 
 STANDARD_INPUT = "-"
 _NEED_A_FILE = (*PCAP_MAGICS, binary.PARQUET_MAGIC, binary.ARROW_FILE_MAGIC)

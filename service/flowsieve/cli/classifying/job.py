@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from flowsieve.cli.classifying.inputs import Source
 from flowsieve.cli.classifying.output import STANDARD_OUTPUT, Output
-from flowsieve.cli.classifying.rows import as_lines, encode_lines
-from flowsieve.cli.classifying.tally import Tally, printable
+from flowsieve.cli.classifying.summary import Tally, printable
+from flowsieve.cli.classifying.verdict_table import as_lines, encode_lines
 from flowsieve.detection.detector import Detector
 from flowsieve.flows.flows import Flows
 
 if TYPE_CHECKING:
-    from flowsieve.alerts.aggregator import Aggregator
+    from flowsieve.incidents.aggregator import Aggregator
 
 
 class Job:
@@ -25,7 +25,7 @@ class Job:
         self._prints_verdicts = not (self._for_people or output or args.incidents)
         self._aggregator: Aggregator | None = None
         if args.incidents:
-            from flowsieve.alerts import aggregator
+            from flowsieve.incidents import aggregator
 
             self._aggregator = aggregator.Aggregator(args.allow)
         timed = bool(output or args.incidents)
@@ -43,7 +43,7 @@ class Job:
             # A capture has no records of the user's own to match the verdicts to.
             _write(as_lines(*place) if source.is_capture else encode_lines(verdicts.to_results()))
         if self._aggregator:
-            from flowsieve.alerts.evidence import evidence_of
+            from flowsieve.incidents.evidence import evidence_of
 
             self._aggregator.add(evidence_of([verdicts]))
         elif self._following and self._for_people and len(verdicts.attack_rows):

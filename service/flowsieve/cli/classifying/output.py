@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from flowsieve.cli.classifying.rows import SCHEMA, as_lines, as_table, iso_times
+from flowsieve.cli.classifying.verdict_table import SCHEMA, as_lines, as_table, iso_times
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.errors import FlowsieveError
 

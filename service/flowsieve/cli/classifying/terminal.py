@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from flowsieve.cli.classifying.inputs import Source
-from flowsieve.cli.classifying.tally import Tally, printable
+from flowsieve.cli.classifying.summary import Tally, printable
 
 _INCIDENTS_SHOWN = 40
 _SHARE_TO_NAME = 0.1

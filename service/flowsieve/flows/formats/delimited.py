@@ -1,0 +1,211 @@
+"""CSV with any separator, and Zeek's logs."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from flowsieve.errors import InputTooLargeError
+from flowsieve.flows.cells import BLANKS
+from flowsieve.flows.feeds import recognise
+from flowsieve.flows.flows import Flows
+from flowsieve.flows.formats.columnar import one_array, table_from_columns
+from flowsieve.flows.formats.dialect import (
+    SPACED_TAB,
+    ZEEK_FIELDS,
+    Dialect,
+    is_preamble,
+    sniff,
+    split_line,
+)
+from flowsieve.flows.formats.notation import may_be_number, plain_numbers, without_guesses
+from flowsieve.flows.limits import BATCH_RECORDS, MAX_RECORD_BYTES
+from flowsieve.flows.plan import Plan, Planner
+from flowsieve.flows.table import Table
+
+_TRAILING_SPACES = re.compile(rb"(?<! ) +(?=\r?\n)")
+_TOTAL_ROW = re.compile(rb'"?(grand )?totals?:?"?[,;|\t]', re.IGNORECASE)
+_MAX_LINES_IN_A_CELL = 20
+_MAX_HEADERS_IN_A_BLOCK = 100
+_MAX_LINES_IN_A_BLOCK = 4 * BATCH_RECORDS
+
+
+def read_delimited(
+    chunks: Iterable[bytes], planner: Planner, names: tuple[str, ...] | None
+) -> Iterator[Flows]:
+    plan, is_joined = None, False
+    for block in _blocks(chunks):
+        for _ in range(_MAX_HEADERS_IN_A_BLOCK):
+            if plan is None:
+                # A log that is being written may so far hold only the lines above its header.
+                if is_preamble(block):
+                    break
+                dialect, start = sniff(block, names)
+                plan, block = planner.for_header(dialect.header), block[start:]
+            # Files joined end to end bring further headers, which show as faults until one is met.
+            table, rest = None if is_joined else _read_block(block, dialect, plan), b""
+            if table is None or table.bad_cells or table.broken_rows or b"#" in block:
+                records, rest = _until_other_header(block, dialect, plan)
+                if table is None or len(records) < len(block):
+                    table, is_joined = _read_block(records, dialect, plan), True
+            if len(table):
+                yield Flows(plan, table)
+            if not rest:
+                break
+            plan, block = None, rest
+        else:
+            raise InputTooLargeError(
+                f"the header changes {_MAX_HEADERS_IN_A_BLOCK} times in a batch"
+            )
+
+
+def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Cut the input after whole lines, and make it valid UTF-8."""
+    pending = b""
+    for chunk in chunks:
+        pending += chunk if b"\n" in chunk else chunk.replace(b"\r", b"\n")
+        end = pending.rfind(b"\n") + 1
+        if len(pending) - end > MAX_RECORD_BYTES:
+            raise InputTooLargeError(f"a line is longer than {MAX_RECORD_BYTES:,} bytes")
+        if end:
+            yield from _bounded(pending[:end])
+        pending = pending[end:]
+    if pending:
+        yield from _bounded(pending + b"\n")
+
+
+def _bounded(block: bytes) -> Iterator[bytes]:
+    """Halve a block of very short lines, each of which costs a whole row of numbers."""
+    if len(block) > _MAX_LINES_IN_A_BLOCK * 8 and block.count(b"\n") > _MAX_LINES_IN_A_BLOCK:
+        middle = block.find(b"\n", len(block) // 2) + 1
+        if middle < len(block):
+            yield from _bounded(block[:middle])
+            yield from _bounded(block[middle:])
+            return
+    yield block if block.isascii() else block.decode(errors="replace").encode()
+
+
+def _read_block(block: bytes, dialect: Dialect, plan: Plan) -> Table:
+    if dialect.spaced_tabs:
+        block = block.replace(SPACED_TAB.encode(), dialect.delimiter.encode())
+    if dialect.quoted and b'"' in block:
+        block = _close_quotes(block, dialect)
+    if plan.feed.trailer:
+        block = plan.feed.trailer.sub(b"", block)
+    if dialect.delimiter == " " and (b" \n" in block or b" \r" in block):
+        block = _TRAILING_SPACES.sub(b"", block)
+    last_line = block.rfind(b"\n", 0, -1) + 1
+    if _TOTAL_ROW.match(block, last_line):
+        block = block[:last_line]
+    cells, misshapen = _parse(block, dialect, plan)
+    if all(column.null_count > len(misshapen) for column in cells.columns):
+        empty_row = rf'(?m)^[ \t\r"{re.escape(dialect.delimiter)}]*\n'.encode()
+        cells, misshapen = _parse(re.sub(empty_row, b"", block), dialect, plan)
+
+    unsure = () if dialect.decimal_mark else [plan.columns[name] for name in plan.slots]
+
+    def as_written(index: int) -> pa.StringArray:
+        column = cells.column(str(index))
+        return without_guesses(column) if index in unsure else column
+
+    def respelt(index: int) -> pa.StringArray:
+        return plain_numbers(as_written(index), dialect.decimal_mark)
+
+    has_commas = dialect.decimal_mark == ","
+    table = table_from_columns(plan, cells.num_rows, respelt if has_commas else as_written)
+    if not has_commas and any(may_be_number(cell.shown) for cell in table.bad_cells):
+        table = table_from_columns(plan, cells.num_rows, respelt)
+    table.broken_rows = misshapen
+    return table
+
+
+def _parse(block: bytes, dialect: Dialect, plan: Plan) -> tuple[pa.RecordBatch, dict[int, str]]:
+    """Read the wanted cells as text. A record of the wrong width becomes a row of nulls."""
+    wanted = [str(index) for index in sorted(set(plan.columns.values()))]
+    filler = f" \t{dialect.delimiter}"
+    left_out: dict[int, str | None] = {}
+
+    def leave_out(row: arrow_csv.InvalidRow) -> str:
+        is_record = row.text.strip(filler) and not row.text.lstrip().startswith("#")
+        problem = f"expected {row.expected_columns} columns, got {row.actual_columns}"
+        left_out[row.number - 1] = problem if is_record else None
+        return "skip"
+
+    parsed = arrow_csv.read_csv(
+        pa.BufferReader(block or b"\n"),
+        arrow_csv.ReadOptions(
+            use_threads=False,
+            block_size=len(block) + 2,
+            column_names=list(map(str, range(len(dialect.header)))),
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=dialect.delimiter,
+            quote_char='"' if dialect.quoted and b'"' in block else False,
+            invalid_row_handler=leave_out,
+        ),
+        arrow_csv.ConvertOptions(
+            check_utf8=False,
+            include_columns=wanted,
+            column_types=dict.fromkeys(wanted, pa.string()),
+            null_values=BLANKS,
+            strings_can_be_null=True,
+        ),
+    )
+    cells = pa.record_batch(list(map(one_array, parsed.columns)), wanted)
+    problems = {line: problem for line, problem in left_out.items() if problem}
+    if not problems:
+        return cells, {}
+    lines = np.full(cells.num_rows + len(left_out), -1)
+    lines[np.delete(np.arange(len(lines)), list(left_out))] = np.arange(cells.num_rows)
+    keep = lines >= 0
+    keep[list(problems)] = True
+    places = (np.cumsum(keep) - 1)[list(problems)].tolist()
+    misshapen = dict(zip(places, problems.values(), strict=True))
+    return cells.take(pa.array(lines[keep], mask=lines[keep] < 0)), misshapen
+
+
+def _close_quotes(block: bytes, dialect: Dialect) -> bytes:
+    """Keep a stray quote from swallowing the records after it."""
+    lines = block.split(b"\n")
+    odd = [index for index, line in enumerate(lines) if line.count(b'"') % 2]
+    for index, closing in zip_longest(odd, odd[1:]):
+        if not lines[index] or _is_one_record(lines[index].decode().rstrip("\r"), dialect):
+            continue
+        if closing is not None and closing - index < _MAX_LINES_IN_A_CELL:
+            joined = b" ".join(line.rstrip(b"\r") for line in lines[index : closing + 1])
+            if _is_one_record(joined.decode(), dialect):
+                lines[index : closing + 1] = [joined] + [b""] * (closing - index)
+                continue
+        lines[index] = lines[index].replace(b'"', b"'")
+    return b"\n".join(lines)
+
+
+def _is_one_record(line: str, dialect: Dialect) -> bool:
+    if line.count(dialect.delimiter) < len(dialect.header) - 1:
+        return False
+    try:
+        cells = next(csv.reader([line], delimiter=dialect.delimiter, strict=True))
+    except csv.Error:
+        return False
+    swallowed_a_row = any(cell.count(dialect.delimiter) >= len(cells) - 1 for cell in cells)
+    return len(cells) == len(dialect.header) and not swallowed_a_row
+
+
+def _until_other_header(block: bytes, dialect: Dialect, plan: Plan) -> tuple[bytes, bytes]:
+    """Give the records under this header, without repeats of it, and whatever follows them."""
+    shared = [name for name in plan.feed.signature if name in plan.columns] or plan.scored
+    marker = max(map(plan.spelling, shared), key=len) if dialect.quoted else ZEEK_FIELDS
+    pieces, kept_from, end = [], 0, 0
+    while (found := block.find(marker.encode(), end)) >= 0:
+        start, end = block.rfind(b"\n", 0, found) + 1, block.find(b"\n", found)
+        cells = split_line(block[start:end].decode().strip("\r\ufeff"), dialect.delimiter)
+        if tuple(cells if dialect.quoted else cells[1:]) == dialect.header:
+            pieces.append(block[kept_from:start])
+            kept_from = end
+        elif not dialect.quoted or recognise(cells):
+            return b"".join([*pieces, block[kept_from:start]]), block[start:]
+    return b"".join([*pieces, block[kept_from:]]), b""

@@ -1,0 +1,1 @@
+"""Importing this module defines every compiled loop that reads or writes records."""

@@ -1,0 +1,33 @@
+"""The sockets that the service listens on."""
+
+import logging
+import socket
+import sys
+
+from flowsieve.errors import FlowsieveError
+from flowsieve.http.settings import ServiceSettings
+
+log = logging.getLogger(__name__)
+
+
+def listen(settings: ServiceSettings, count: int = 1) -> list[socket.socket]:
+    """Give a socket for each worker. Linux shares connections evenly only between separate ones."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        # This also fails if another server has the port, which SO_REUSEPORT alone would not.
+        first = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+        address = first.getsockname()[:2]
+        sockets = [first] * count
+        if count > 1 and sys.platform == "linux":
+            first.close()
+            sockets = [
+                socket.create_server(address, family=family, backlog=2048, reuse_port=True)
+                for _ in range(count)
+            ]
+    except OSError as error:
+        where = f"{settings.host} port {settings.port}"
+        raise FlowsieveError(f"cannot listen on {where}: {error.strerror}") from error
+    host = f"[{address[0]}]" if family == socket.AF_INET6 else address[0]
+    url = f"{'https' if settings.tls_cert else 'http'}://{host}:{address[1]}"
+    log.info(f"listening on {url}", extra={"url": url})
+    return sockets

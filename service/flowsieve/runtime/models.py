@@ -1,0 +1,128 @@
+"""The bundles in service, and how they are swapped."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from flowsieve.detection.bundle import Bundle, find_bundles, read_manifest
+from flowsieve.detection.detector import Detector
+from flowsieve.detection.sessions import CPU, CUDA, Device
+from flowsieve.detection.verdicts import Verdicts
+from flowsieve.errors import DeviceError, FlowsieveError
+from flowsieve.flows.flows import Flows
+from flowsieve.runtime import metrics
+from flowsieve.runtime.last_good import keep_spare, load_spare
+
+POLL_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Models:
+    """A request takes `detector` once and keeps it, so both its stages are of one version."""
+
+    def __init__(self, source: str | None, device: Device, spare: Path | None = None) -> None:
+        self._source = source
+        self._device = device
+        self._wake = threading.Event()
+        self._seen = self._fingerprint()
+        self.failure: str | None = None
+        self._spare = spare
+        if spare and spare.is_dir():
+            self.detector = Detector(load_spare(spare, device))
+            self._announce()
+            self.reload()
+        else:
+            self.detector = Detector.load(source, device)
+            self._keep_spare()
+            self._announce()
+
+    def judge(
+        self,
+        detector: Detector,
+        flows: Flows,
+        *,
+        explain: bool = False,
+        observe: Callable[[str, float], None] = metrics.observe_stage,
+    ) -> Verdicts:
+        """Score a batch. A GPU that fails takes the service out of readiness."""
+        try:
+            return detector.judge(flows, explain=explain, observe=observe)
+        except DeviceError as error:
+            log.error(str(error))
+            if detector.bundles[flows.plan.target.name].provider != CPU:
+                self.failure = str(error)
+                metrics.READY.set(0)
+            raise
+
+    def request_reload(self) -> None:
+        self._wake.set()
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Reload in the background when asked to, or when the folder changes."""
+        stop = threading.Event()
+        thread = threading.Thread(target=self._watch, args=(stop,), name="models", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            self._wake.set()
+            thread.join()
+
+    def _watch(self, stop: threading.Event) -> None:
+        previous = self._seen
+        while not stop.is_set():
+            asked = self._wake.wait(POLL_SECONDS)
+            self._wake.clear()
+            current = self._fingerprint()
+            # Unless asked, wait until the folder has been still for one poll.
+            if not stop.is_set() and (asked or previous == current != self._seen):
+                self._seen = current
+                self.reload()
+            previous = current
+
+    def reload(self) -> None:
+        """Load everything first; if anything is wrong, what is serving goes on serving."""
+        try:
+            detector = Detector(map(self._load, self._folders()))
+        except Exception as error:  # Whatever it was, the next reload must still be tried.
+            metrics.RELOADS.labels("refused").inc()
+            log.error("kept the bundles in service", extra={"reason": str(error)})
+            return
+        retired, self.detector, self.failure = self.detector, detector, None
+        self._keep_spare()
+        metrics.RELOADS.labels("loaded").inc()
+        self._announce(*retired.bundles.values())
+
+    def _keep_spare(self) -> None:
+        if self._spare:
+            keep_spare(self.detector.bundles.values(), self._spare)
+
+    def _folders(self) -> list[Path]:
+        """A serving bundle whose folder is still there must load, even with its manifest gone."""
+        serving = [bundle.folder for bundle in self.detector.bundles.values()]
+        return sorted({*find_bundles(self._source), *filter(Path.is_dir, serving)})
+
+    def _load(self, folder: Path) -> Bundle:
+        on_gpu = any(bundle.provider == CUDA for bundle in self.detector.bundles.values())
+        keep_gpu = on_gpu and not read_manifest(folder).cpu_only
+        return Bundle.load(folder, "cuda" if keep_gpu else self._device)
+
+    def _fingerprint(self) -> object:
+        with suppress(FlowsieveError, OSError):
+            files = [file for folder in find_bundles(self._source) for file in folder.iterdir()]
+            stats = {file: file.stat() for file in files}
+            return {file: (s.st_ino, s.st_size, s.st_mtime_ns) for file, s in stats.items()}
+        return {}
+
+    def _announce(self, *retired: Bundle) -> None:
+        metrics.announce(self.detector.bundles.values(), retired)
+        metrics.READY.set(1)
+        for name, bundle in self.detector.bundles.items():
+            why = f" ({bundle.cpu_reason})" if bundle.cpu_reason else ""
+            details = {"model": name, "version": bundle.manifest.version}
+            log.info(f"'{name}' runs on {bundle.provider}{why}", extra=details)

@@ -1,0 +1,94 @@
+"""The alert rules and the dashboard, against real Prometheus."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from prometheus_client import REGISTRY, start_http_server
+from tests.support.prometheus import RULES, running_prometheus
+from tests.support.receivers import eventually
+from tests.support.server import running_server
+from tests.support.traffic import DOWNLOAD, flows, port_scan, spoofed_flood
+
+from flowsieve.detection import drift, sessions
+from flowsieve.kafka import metrics as stream_metrics
+
+GRAFANA = Path(__file__).parents[2] / "deploy/grafana"
+PANELS = json.loads((GRAFANA / "dashboards/flowsieve.json").read_text())["panels"]
+QUERIES = [target["expr"] for panel in PANELS for target in panel["targets"]]
+ALERTS = {
+    rule["alert"]: rule["expr"]
+    for group in yaml.safe_load(RULES.read_text())["groups"]
+    for rule in group["rules"]
+}
+RULE_TESTS = RULES.with_name("rules.test.yml")
+
+
+def test_the_rules_pass_their_promtool_tests():
+    if not shutil.which("promtool"):
+        pytest.skip("needs promtool on the PATH")
+    result = subprocess.run(
+        ["promtool", "test", "rules", RULE_TESTS], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_every_rule_has_a_test_in_which_it_fires():
+    cases = [
+        c
+        for test in yaml.safe_load(RULE_TESTS.read_text())["tests"]
+        for c in test["alert_rule_test"]
+    ]
+    assert {case["alertname"] for case in cases if "exp_alerts" in case} == set(ALERTS)
+
+
+def test_the_rules_use_the_services_own_values():
+    assert ALERTS["FlowsieveDrift"].endswith(f"> {drift.LIMIT}")
+    assert set(re.findall(r'provider="(\w+)"', ALERTS["FlowsieveGpuLost"])) == {
+        sessions.CPU,
+        sessions.CUDA,
+    }
+
+
+def test_every_panel_uses_the_provisioned_data_source():
+    provisioned = yaml.safe_load((GRAFANA / "provisioning/datasources/prometheus.yml").read_text())
+    assert {panel["datasource"]["uid"] for panel in PANELS} == {
+        provisioned["datasources"][0]["uid"]
+    }
+
+
+@pytest.fixture
+def stream_exporter():
+    """A stream worker's own gauge, without the broker that a worker needs."""
+    lag = REGISTRY.restricted_registry([stream_metrics.LAG.describe()[0].name])
+    server, _ = start_http_server(0, "127.0.0.1", lag)
+    yield f"127.0.0.1:{server.server_port}"
+    server.shutdown()
+    server.server_close()
+
+
+def test_every_query_finds_data_from_a_real_server(stream_exporter):
+    with running_server() as server:
+        targets = [server.url.removeprefix("http://"), stream_exporter]
+        with running_prometheus(targets) as prometheus:
+            prometheus.wait_for("flowsieve_ready == 1")
+            ordinary = flows(1500, DOWNLOAD, 1, port=443)
+            for records in (ordinary, spoofed_flood(300), port_scan(at=99), [*ordinary[:9], {}]):
+                server.client.post("/classify", json=records).raise_for_status()
+
+            for query in QUERIES:
+                expression = query.replace("$__rate_interval", "5m")
+                prometheus.wait_for(f"({expression}) >= 0", seconds=30)
+            for name in set(re.findall(r"flowsieve_\w+", " ".join(ALERTS.values()))):
+                prometheus.wait_for(name, seconds=30)
+            firing = 'ALERTS{alertstate="firing"}'
+            eventually(
+                lambda: (
+                    {each["metric"]["alertname"] for each in prometheus.query(firing)}
+                    == {"FlowsieveIncident", "FlowsieveSevereIncident"}
+                )
+            )

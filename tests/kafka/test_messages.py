@@ -1,0 +1,67 @@
+"""Reading messages in bulk gives each record what it would get alone."""
+
+from confluent_kafka import Message
+from hypothesis import given
+from hypothesis import strategies as st
+from tests.support.exporters import (
+    CONTAINERS,
+    as_goflow2,
+    as_suricata,
+    to_json,
+    zeek_flow,
+    zeek_probe,
+)
+
+from flowsieve import Detector
+from flowsieve.kafka.messages import Rejected, read_messages
+from flowsieve.kafka.outputs import record_id
+
+DETECTOR = Detector.load(device="cpu")
+FLOW, PROBE = zeek_flow(1), zeek_probe(2)
+VALUES = [
+    *map(to_json, [FLOW, PROBE, as_suricata(PROBE), as_goflow2(FLOW)]),
+    to_json(FLOW) + b"\r\n",
+    to_json(FLOW | {"orig_pkts": "many"}),
+    to_json({"timestamp": "2026-01-01T00:00:00.0+0000", "event_type": "dns"}),
+    # These begin as Zeek's records do, and so land in a batch with them.
+    to_json({"ts": FLOW["ts"]} | as_goflow2(PROBE)),
+    to_json({"ts": FLOW["ts"]}),
+    to_json({"ts": FLOW["ts"], "flows": [PROBE, FLOW]}),
+    to_json(FLOW) + to_json(PROBE),
+    to_json(FLOW)[:40] + b"}",
+    to_json(FLOW)[:40],
+    *(CONTAINERS[name]([PROBE, FLOW]) for name in ("json", "csv", "gzip", "arrow stream")),
+    b"\x0a\x02\x08\x00",
+    b"",
+    None,
+]
+
+
+def outcomes(values, first_offset=0):
+    messages = [
+        Message(topic="flows", partition=0, offset=offset, value=value)
+        for offset, value in enumerate(values, first_offset)
+    ]
+    found = []
+    for batch in read_messages(messages, DETECTOR.reader()):
+        if isinstance(batch, Rejected):
+            found.append((record_id(batch.message, batch.start), "unscored", None))
+            continue
+        for row, result in enumerate(DETECTOR.judge(batch.flows)):
+            found.append((record_id(*batch.origin(row)), result["verdict"], result.get("id")))
+    # An id is echoed only beside a score.
+    return sorted((key, verdict, verdict != "unscored" and own) for key, verdict, own in found)
+
+
+@given(st.lists(st.sampled_from(VALUES), min_size=2, max_size=12))
+def test_neighbours_change_no_outcome(values):
+    alone = [each for offset, value in enumerate(values) for each in outcomes([value], offset)]
+    assert outcomes(values) == sorted(alone)
+
+
+def test_one_spoiling_message_leaves_the_rest_in_bulk():
+    values = [to_json(FLOW)] * 500 + [to_json(FLOW) + to_json(PROBE)] + [to_json(FLOW)] * 500
+    messages = [Message(value=value) for value in values]
+    batches = list(read_messages(messages, DETECTOR.reader()))
+    assert sum(len(batch.flows) for batch in batches) == 1002
+    assert len(batches) < 15

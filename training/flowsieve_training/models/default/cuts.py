@@ -1,0 +1,37 @@
+"""Places the default network's fixed first layer where a booster chose to split."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from flowsieve.arrays import Matrix
+from flowsieve_training.models.default.layers import Layer
+from flowsieve_training.models.default.teacher import Cut
+
+# These are half-widths, in standard deviations of the input.
+_WHOLE_COLUMN = 2.0
+_WIDEST = 0.25
+_NARROWEST = 1e-4
+
+
+def step_layer(features: Matrix, cuts: Sequence[Cut]) -> Layer:
+    """Give each column one gentle ramp, and each cut a steep one."""
+    ramps = [(column, 0.0, _WHOLE_COLUMN) for column in range(features.shape[1])]
+    for column in sorted({column for column, _ in cuts}):
+        seen = np.unique(features[:, column])
+        values = sorted(value for other, value in cuts if other == column)
+        for value in values:
+            above = min(max(int(np.searchsorted(seen, np.float32(value))), 1), len(seen) - 1)
+            low, high = float(seen[above - 1]), float(seen[above])
+            # Reaching towards the next cut makes the network smooth where a tree would guess.
+            to_next = min((abs(other - value) for other in values if other != value), default=1)
+            half_width = max((high - low) / 2, min(to_next / 2, _WIDEST), _NARROWEST)
+            ramps.append((column, (low + high) / 2, half_width))
+    kernel = np.zeros((features.shape[1], len(ramps)), np.float32)
+    bias = np.zeros(len(ramps), np.float32)
+    for unit, (column, middle, half_width) in enumerate(ramps):
+        # A product with a power of two is exact, so every device gives the same ramp.
+        slope = 2.0 ** math.ceil(-math.log2(half_width))
+        kernel[column, unit], bias[unit] = slope, -slope * middle
+    return kernel, bias

@@ -1,0 +1,129 @@
+"""The default model: a small network on step inputs, taught with real and invented flows."""
+
+import math
+
+import keras
+import numpy as np
+import tensorflow as tf
+from pydantic import Field, PositiveInt
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from flowsieve_training.core.model import Fitted, History, Model
+from flowsieve_training.core.task import Part, Task
+from flowsieve_training.models import keras_loop
+from flowsieve_training.models.default.cuts import step_layer
+from flowsieve_training.models.default.distillation import Lesson, attack_or_benign, which_attack
+from flowsieve_training.models.default.layers import (
+    Weights,
+    build_network,
+    probabilities,
+    random_weights,
+    strangeness,
+)
+from flowsieve_training.models.default.teacher import Cut
+
+_BATCHES_PER_CALL = 20
+_WARM_UP_SHARE = 0.05
+_FEWEST_TO_CALIBRATE = 200
+# Validation rows that are all very familiar must not make a near miss unknown.
+_LOWEST_EDGE = -5.0
+UNKNOWN_BELOW = 0.2
+
+
+class StepNetwork(Model):
+    steps: int = Field(284, ge=0, description="Step inputs, beside one plain input per column.")
+    widths: tuple[PositiveInt, ...] = (64, 32)
+    epochs: int = Field(20, ge=1)
+    epoch_rows: int = Field(500_000, ge=1, description="An epoch draws at most this many rows.")
+    batch_size: int = Field(512, ge=1)
+    learning_rate: float = Field(5e-3, gt=0)
+    weight_decay: float = Field(0.05, ge=0)
+    benign_weight: float = Field(1, gt=0, description="Stage 1: more gives fewer false alarms.")
+    rare_below: int = Field(500, ge=0, description="Stage 1: smaller classes count as this size.")
+    unknown_share: float = Field(
+        0.006, ge=0, lt=1, description="Stage 2: how many known attacks to call `unknown`."
+    )
+
+    def fit(self, task: Task) -> Fitted:
+        keras_loop.start_seeded(task.seed)
+        random = np.random.default_rng(task.seed)
+        binary = task.stage == "binary"
+        task.progress(f"Training the {task.stage} stage", 0)
+        lesson, cuts = self.lesson(task, random)
+        seen = [task.train.features] if task.benign is None else [task.train.features, task.benign]
+        steps = step_layer(np.concatenate(seen), cuts)
+        widths = (*self.widths, 1 if binary else len(task.classes) + 1)
+        network = build_network(random_weights(steps, widths, random))
+        history = self._learn(network, task, lesson, random)
+        if not binary:
+            calibrate(network, task.validation, self.unknown_share)
+        return Fitted(
+            predict=lambda rows: probabilities(keras_loop.predict(network, rows), task.stage),
+            graph=Weights.from_network(network).graph(task.stage),
+            parameters=sum(math.prod(each.shape) for each in network.trainable_weights),
+            history=history,
+            threshold=UNKNOWN_BELOW if self.unknown_share and not binary else None,
+        )
+
+    def lesson(self, task: Task, random: np.random.Generator) -> tuple[Lesson, list[Cut]]:
+        """Give the rows to learn from, and where to put the steps."""
+        if task.stage == "binary":
+            return attack_or_benign(task, self.steps, self.benign_weight, self.rare_below, random)
+        return which_attack(task, self.steps, random)
+
+    def _learn(
+        self, network: keras.Model, task: Task, lesson: Lesson, random: np.random.Generator
+    ) -> History:
+        rows = min(len(task.train) * lesson.chances.sum(), self.epoch_rows)
+        batches = math.ceil(rows / self.batch_size / _BATCHES_PER_CALL) * _BATCHES_PER_CALL
+        total = batches * self.epochs
+        chances = lesson.chances / lesson.chances.sum()
+        drawn = random.choice(len(chances), (total, self.batch_size), p=chances).astype(np.int32)
+        columns = [tf.constant(each) for each in (lesson.features, lesson.targets, lesson.weights)]
+        data = tf.data.Dataset.from_tensor_slices(drawn).map(
+            lambda batch: tuple(tf.gather(column, batch) for column in columns)
+        )
+        warm_up = int(total * _WARM_UP_SHARE)
+        rate = keras.optimizers.schedules.CosineDecay(
+            0.0, total - warm_up, warmup_target=self.learning_rate, warmup_steps=warm_up
+        )
+        binary = task.stage == "binary"
+        losses = keras.losses
+        loss = losses.BinaryCrossentropy if binary else losses.SparseCategoricalCrossentropy
+        network.compile(
+            keras.optimizers.AdamW(rate, self.weight_decay, beta_2=0.99),
+            loss(from_logits=True),
+            steps_per_execution=_BATCHES_PER_CALL,
+            jit_compile=False,
+        )
+        validation = task.validation.take(random.permutation(len(task.validation))[:4096])
+        return keras_loop.fit_network(
+            network,
+            task,
+            epochs=self.epochs,
+            x=data,
+            steps_per_epoch=batches,
+            shuffle=False,
+            validation_data=(validation.features, validation.labels) if len(validation) else None,
+            validation_batch_size=4096,
+        )
+
+
+def calibrate(network: keras.Model, validation: Part, unknown_share: float) -> None:
+    """Set stage 2's temperature, and how readily it says `unknown`, in its last layer."""
+    kernel, bias = network.layers[-1].get_weights()
+    if len(validation) >= _FEWEST_TO_CALIBRATE:
+        logits = keras_loop.predict(network, validation.features)
+        rows = np.arange(len(validation))
+
+        def loss(scale: float) -> float:
+            return float(-log_softmax(scale * logits[:, :-1], 1)[rows, validation.labels].mean())
+
+        scale = minimize_scalar(loss, bounds=(0.5, 2), method="bounded").x
+        edge = np.quantile(strangeness(scale * logits), 1 - unknown_share, method="higher")
+        kernel, bias = kernel * scale, bias * scale
+        bias[-1] -= max(edge, _LOWEST_EDGE)
+    if not unknown_share:
+        kernel[:, -1], bias[-1] = 0, -1e4
+    network.layers[-1].set_weights([kernel, bias])

@@ -1,0 +1,76 @@
+"""Sequence blocks in a row: HACTD-Net, TRBM-Net, and any ablation of them."""
+
+from typing import Literal
+
+from keras import KerasTensor, layers
+from pydantic import Field, PositiveInt
+
+from flowsieve_training.models.papers.network import (
+    Network,
+    as_sequence,
+    batch_normalised,
+    convolved,
+    transformer_block,
+)
+
+Block = Literal["cnn", "tcn", "resnet", "bigru", "attention"]
+
+_UNROLLED_UP_TO = 16
+
+
+class SequenceBlocks(Network):
+    """Convolutional, residual, recurrent and attention blocks in any order, then dense layers."""
+
+    blocks: tuple[Block, ...] = Field(min_length=1)
+    units: PositiveInt = 128
+    kernel: PositiveInt = Field(3, description="Of the TCN and the ResNet.")
+    filters: tuple[PositiveInt, ...] = Field((64, 128), description="Of the CNN.")
+    dilations: tuple[PositiveInt, ...] = (1, 2, 4)
+    resnet_stages: tuple[PositiveInt, ...] = Field((2, 2, 2, 2), description="Blocks in each.")
+    heads: PositiveInt = 8
+    sizes: tuple[PositiveInt, ...] = Field((128,), description="The dense layers.")
+
+    def body(self, rows: KerasTensor) -> KerasTensor:
+        steps = as_sequence(rows)
+        for block in self.blocks:
+            steps = self._block(block, steps)
+        rows = layers.Flatten()(steps)
+        for size in self.sizes:
+            rows = self.dropped(layers.Dense(size, "relu")(rows))
+        return rows
+
+    def _block(self, block: Block, steps: KerasTensor) -> KerasTensor:
+        match block:
+            case "cnn":
+                return convolved(steps, self.filters, pool=True)
+            case "tcn":
+                for dilation in self.dilations:
+                    change = self._convolution(steps, padding="causal", dilation_rate=dilation)
+                    steps = self._residual(steps, change)
+                return steps
+            case "resnet":
+                for count in self.resnet_stages:
+                    for strides in (2, *[1] * (count - 1)):
+                        change = layers.ReLU()(self._convolution(steps, strides=strides))
+                        steps = self._residual(steps, self._convolution(change), strides)
+                return steps
+            case "bigru":
+                # Left rolled, it exports as an ONNX Loop, which keeps the bundle off the GPU.
+                unroll = steps.shape[1] <= _UNROLLED_UP_TO
+                recurrence = layers.GRU(self.units, return_sequences=True, unroll=unroll)
+                return layers.Bidirectional(recurrence)(steps)
+            case "attention":
+                return transformer_block(steps, self.units, self.heads, self.dropout)
+
+    def _convolution(
+        self, steps: KerasTensor, padding: str = "same", **options: int
+    ) -> KerasTensor:
+        convolution = layers.Conv1D(
+            self.units, self.kernel, padding=padding, use_bias=False, **options
+        )
+        return batch_normalised(convolution(steps))
+
+    def _residual(self, steps: KerasTensor, change: KerasTensor, strides: int = 1) -> KerasTensor:
+        if steps.shape != change.shape:
+            steps = layers.Conv1D(self.units, 1, strides)(steps)
+        return layers.ReLU()(steps + change)
