@@ -42,9 +42,9 @@ class Details:
     """What only some exporters say. A column that the feed lacks altogether is None."""
 
     state: Floats | None = None  # a place in STATES
-    tcp_flags: Floats | None = None  # the flags of all the record's packets, as TCP's bits
-    sampling: Floats | None = None  # one packet in this many was seen
-    time_step: Floats | None = None  # the seconds that `start` is rounded to, if more than one
+    tcp_flags: Floats | None = None  # of all the record's packets, as TCP's bits; never 0
+    sampling: Floats | None = None  # one packet in this many was seen; 1 if all were
+    time_step: Floats | None = None  # the seconds that `start` is rounded to; NaN if 1 or less
     source_is_local: Floats | None = None  # 1 or 0, as Zeek's `local_orig`
     destination_is_local: Floats | None = None
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Generic, TypeVar
 
-from flowsieve.arrays import Mask
-from flowsieve.flows.connections import Counters, Endpoints
+import pyarrow as pa
+
+from flowsieve.arrays import Floats, Mask
+from flowsieve.flows.connections import Counters, Details, Endpoints, NameEvents
 from flowsieve.flows.table import Table
 
 # Above any real count, rate or nanosecond epoch, and far enough below float32's limit to scale.
@@ -39,6 +41,12 @@ class Field:
     presence: Presence = Presence.REQUIRED
     lowest: float = 0.0
     highest: float = LARGEST_VALUE
+    parse: Callable[[pa.StringArray], Floats] | None = None
+    """Reads the cells of a number field that are no plain number, and gives NaN if it cannot."""
+    units_a_second: float | None = None
+    """For a length of time, so that a typed duration column can be put in the field's unit."""
+    listed: bool = False
+    """A text field whose cell may be a list, which then arrives as its JSON text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +96,17 @@ class Feed:
     """By portable input, so that explanations can use the exporter's names and units."""
     checks: tuple[Check, ...] = ()
     """Run whenever the counters are what is scored."""
+    sampled: Check | None = None
+    """Finds the records whose counts come from a sample of the packets."""
+    backwards: Callable[[Table], Mask] | None = None
+    """Finds the two-way records that list the responder first."""
+    units_may_vary: bool = False
+    """Whether a setting or a conversion could have changed the units, with no sign of it."""
     endpoints: Reading[Endpoints] | None = None
+    details: Reading[Details] | None = None
+    name_events: Reading[NameEvents | None] | None = None
+    is_other_log: Callable[[frozenset[str]], bool] | None = None
+    """Given the `name_key` of each field, whether this is a log of the exporter's with no flows."""
     skipped: Reading[Mask] | None = None
     """Marks records that are not flows."""
     unnamed_columns: Callable[[list[str]], tuple[str, ...] | None] | None = None

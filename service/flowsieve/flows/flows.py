@@ -1,5 +1,6 @@
 """A checked batch of flows: the model's inputs, and why any record has none."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +9,13 @@ import pyarrow.compute as pc
 
 from flowsieve.arrays import Floats, Mask, Matrix
 from flowsieve.flows.connections import Counters, Details, Endpoints, NameEvents
+from flowsieve.flows.feeds.direction import turned
 from flowsieve.flows.plan import Plan
 from flowsieve.flows.portable import portable_features
 from flowsieve.flows.table import Table
+from flowsieve.flows.times import time_steps
+
+_NOT_SIMULTANEOUS = "Such flows are never counted as simultaneous."
 
 
 class Flows:
@@ -24,11 +29,15 @@ class Flows:
         if plan.feed.skipped and plan.target.view != "table":
             self.skipped = plan.feed.skipped.read(table)
             self.skipped[list(self.errors)] = False
-        self.details = Details()
-        self.name_events: NameEvents | None = None
+        self.sampled: Mask | None = None
+        """The records that are unscored only because they were sampled. None if there are none."""
+        self._turned: Mask | None = None
         self._check_fields()
         # Faulty rows are converted with the rest, and then never scored.
         with np.errstate(all="ignore"):
+            if plan.target.view == "portable" and len(table):
+                self._check_counters()
+                self._orient()
             self.features = self._features()
 
     def __len__(self) -> int:
@@ -48,14 +57,101 @@ class Flows:
     @cached_property
     def counters(self) -> Counters | None:
         reading = self.plan.feed.counters
+        if reading is None:
+            return None
         with np.errstate(all="ignore"):
-            return reading.read(self.table) if reading else None
+            counters = reading.read(self.table)
+        if self._turned is not None:
+            # A record that listed the responder first is two-way, even if that sent nothing.
+            silent = self._turned & np.isnan(counters.packets_back)
+            counters = replace(
+                counters,
+                packets_back=np.where(silent, 0, counters.packets_back),
+                bytes_back=np.where(silent, 0, counters.bytes_back),
+            )
+        if "end" in self.plan.fields and "start" in self.plan.columns:
+            counters = replace(counters, duration=self._known_durations(counters.duration))
+        return counters
 
     @cached_property
     def endpoints(self) -> Endpoints | None:
         reading = self.plan.feed.endpoints
         with np.errstate(all="ignore"):
             return reading.read(self.table) if reading else None
+
+    @cached_property
+    def details(self) -> Details:
+        reading = self.plan.feed.details
+        with np.errstate(all="ignore"):
+            details = reading.read(self.table) if reading else Details()
+        return details if self._time_steps is None else replace(details, time_step=self._time_steps)
+
+    @cached_property
+    def names(self) -> pa.StringArray | None:
+        """The domain that each flow's own record names, in lower case. For DNS it is the query."""
+        column = self.table.texts.get("name")
+        return None if column is None else pc.utf8_lower(column)
+
+    @cached_property
+    def name_events(self) -> NameEvents | None:
+        reading = self.plan.feed.name_events
+        if reading is None or self.skipped is None or not self.skipped.any():
+            return None
+        with np.errstate(all="ignore"):
+            return reading.read(self.table)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the user should know of the batch. The same cause always gives the same sentence."""
+        return self.warnings_about(slice(None))
+
+    def warnings_about(self, rows: slice) -> list[str]:
+        ends, found = self.endpoints, []
+        if ends is None or ends.source.null_count == len(self):
+            return []
+        unknown, steps = np.isnan(ends.start[rows]), self._time_steps
+        if steps is None and not unknown.any():
+            return []
+        scored, field = self.scorable[rows], self.plan.spelling("start")
+        if np.any(unknown & scored):
+            found.append(
+                f"{field}: some start times are missing, unreadable, in 1970, or ambiguous as to "
+                f"day and month. {_NOT_SIMULTANEOUS} Write them as 2024-07-05 13:00:00."
+            )
+        # A few exact times are round by chance.
+        if steps is not None and np.sum(scored & (steps[rows] > 1)) > np.sum(scored & ~unknown) / 2:
+            found.append(
+                f"{field}: the start times are rounded to a minute or more, as a spreadsheet "
+                f"leaves them. {_NOT_SIMULTANEOUS} Use the exporter's own file."
+            )
+        return found
+
+    @cached_property
+    def _time_steps(self) -> Floats | None:
+        ends = self.endpoints
+        return None if ends is None else time_steps(ends.start, self.table.texts.get("start"))
+
+    def _known_durations(self, seconds: Floats) -> Floats:
+        """Where a duration is an end less a start, it is only as good as those times."""
+        assert self.endpoints is not None
+        lost = np.isnan(self.endpoints.start) & (seconds == 0)
+        if self._time_steps is not None and "duration" not in self.plan.columns:
+            lost |= self._time_steps > 1
+        return np.where(lost, np.nan, seconds)
+
+    def _check_counters(self) -> None:
+        feed = self.plan.feed
+        for check in feed.checks:
+            self._refuse_all(check.finds(self.table), check.field, check.problem)
+        if feed.sampled and (sampled := feed.sampled.finds(self.table)).any():
+            sampled[list(self.errors)] = False
+            self.sampled = sampled if self.skipped is None else sampled & ~self.skipped
+            self._refuse_all(self.sampled, feed.sampled.field, feed.sampled.problem)
+
+    def _orient(self) -> None:
+        finds = self.plan.feed.backwards
+        if finds and (backwards := finds(self.table)).any():
+            self.table, self._turned = turned(self.table, backwards), backwards
 
     def _refuse(self, row: int, field: str, problem: str) -> None:
         if row not in self.errors and (self.skipped is None or not self.skipped[row]):
@@ -106,10 +202,11 @@ class Flows:
             return np.empty((0, len(inputs)), np.float32)
         if plan.target.view == "portable":
             assert self.counters is not None
-            for check in plan.feed.checks:
-                self._refuse_all(check.finds(self.table), check.field, check.problem)
             offered = portable_features(self.counters)
             features = _stack([offered[entry.name] for entry in inputs])
+            for column, entry in enumerate(inputs):
+                if entry.name == "duration" and not entry.may_be_blank:
+                    np.fmax(features[:, column], 0, out=features[:, column])
         elif len(plan.scored_numbers) == len(inputs):
             features = self.table.numbers[:, : len(inputs)].astype(np.float32, order="C")
         else:

@@ -146,7 +146,8 @@ class Planner:
     def plan(self, feed: Feed, target: Target, header: Sequence[str]) -> Plan:
         scored = _scored_fields(feed, target)
         fields = dict(scored)
-        readings: list[Reading[Any] | None] = [feed.counters, feed.endpoints, feed.skipped]
+        readings: list[Reading[Any] | None] = [feed.counters, feed.endpoints, feed.details]
+        readings += [feed.skipped, feed.name_events]
         for reading in filter(None, readings):
             fields |= {name: feed.fields[name] for name in reading.fields if name not in scored}
         fields |= {name: Field((name,), text=True) for name in self.extra if name not in fields}

@@ -19,13 +19,19 @@ _UNIT_STEPS = np.array([1e11, 1e14, 1e17])
 _UNITS_A_SECOND = np.array([1, 1e3, 1e6, 1e9])
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(Z|[+-]\d\d:?\d\d)?")
 _WRITTEN_DATE = re.compile(
-    r"(\w{1,9})([/. -])(\w{1,9}),?\2(\d{1,4}),?[ T]+"
+    r"(\w{1,9})([/. -])(\w{1,9}),?\2(\d{1,4}),?[ T@]+"
     r"(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?\s*([AP]M)?"
 )
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 # Spreadsheets count days from 1900. These are their numbers for 1970 and for 2100.
 _EPOCH_DAY, _LAST_DAY = 25_569, 73_051
 _SECONDS_A_DAY = 86_400
+# A date before 1971 is a clock that was never set, or an epoch time read in the wrong unit.
+_FIRST_DATE = 365 * _SECONDS_A_DAY
+_WITHOUT_SECONDS = re.compile(r"[ T@]\d\d?:\d\d(?![:\d])")
+# A spreadsheet shows an epoch time as `1.76757E+12`, and saves what it shows.
+_FEW_DIGITS = re.compile(r"\d(?:\.(\d{1,5}))?[eE]\+?\d+")
+_FEW_DIGITS_STEP = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +45,16 @@ class Clock:
 
     def read(self, column: pa.StringArray) -> Floats:
         """Give NaN where there is no time."""
+        seconds = self._read(column)
+        early = np.flatnonzero(seconds < _FIRST_DATE)
+        if len(early):
+            # A small number counts from the start of a capture, as in Zeek's logs of old sandboxes.
+            dated = pc.match_substring(column.take(early), ":").to_numpy(zero_copy_only=False)
+            seconds = seconds.copy()
+            seconds[early[dated | (seconds[early] == 0)]] = np.nan
+        return seconds
+
+    def _read(self, column: pa.StringArray) -> Floats:
         if len(column) <= FEW_ROWS or column.null_count == len(column):
             return map_distinct(column, self._read_one)
         first = (column.drop_null() if column.null_count else column)[0].as_py()
@@ -58,7 +74,7 @@ class Clock:
         return self.read(table.text("start"))
 
     def duration(self, table: Table) -> Floats:
-        return self.read(table.text("end")) - self.start(table)
+        return self._read(table.text("end")) - self._read(table.text("start"))
 
     def or_duration(self, seconds: Floats, table: Table) -> Floats:
         """Fill in, from a start and an end, the durations that are not stated."""
@@ -104,6 +120,33 @@ class Clock:
             int(whole or 0),
             int((fraction or ".")[1:7].ljust(6, "0")),
         )
+
+
+def known(seconds: Floats) -> Floats:
+    """An exporter with no time to give writes zero."""
+    return np.where(seconds > 0, seconds, np.nan)
+
+
+def time_steps(start: Floats, written: pa.StringArray | None) -> Floats | None:
+    """The seconds that each start is rounded to, NaN if one or less, or None if all are that fine.
+
+    `written` is the starts' text, where the exporter's field is not a number.
+    """
+    rows = np.flatnonzero(np.rint(start / 20) * 20 == start)  # as both steps are multiples of 20
+    if not len(rows):
+        return None
+    steps = np.full(len(start), np.nan)
+    if written is None:
+        steps[rows] = np.where(start[rows] % _FEW_DIGITS_STEP == 0, _FEW_DIGITS_STEP, np.nan)
+    else:
+        steps[rows] = map_distinct(written.take(rows), _step)
+    return None if np.isnan(steps[rows]).all() else steps
+
+
+def _step(text: str) -> float:
+    if short := _FEW_DIGITS.fullmatch(text):
+        return float(10 ** (9 - len(short[1] or "")))
+    return 60 if _WITHOUT_SECONDS.search(text) else math.nan
 
 
 EPOCH = Clock()

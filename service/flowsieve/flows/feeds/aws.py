@@ -1,11 +1,14 @@
 """AWS VPC flow logs: one-way records, with times in epoch seconds and lengths of IP packets."""
 
-from flowsieve.arrays import Mask
+import numpy as np
+
+from flowsieve.arrays import Floats, Mask
 from flowsieve.flows.connections import Counters
 from flowsieve.flows.distinct import map_distinct
 from flowsieve.flows.feed import Feed, Field, Reading
-from flowsieve.flows.feeds import common
+from flowsieve.flows.feeds import common, details
 from flowsieve.flows.feeds.common import OUT, address, count, optional, port, text
+from flowsieve.flows.protocols import TCP
 from flowsieve.flows.table import Table
 from flowsieve.flows.times import EPOCH
 
@@ -14,10 +17,21 @@ _DEFAULT_FORMAT = (
     "protocol", "packets", "bytes", "start", "end", "action", "log-status",
 )  # fmt: skip
 _WITHOUT_FLOW = ("NODATA", "SKIPDATA")
+_LONGEST_SYN = 80
 
 
 def _counters(table: Table) -> Counters:
     return common.ip_counters(table, table.number("protocol"), EPOCH.duration(table))
+
+
+def _flags(table: Table) -> Floats | None:
+    """AWS notes an ACK only beside a SYN, but a FIN or any data comes with one too."""
+    flags = details.stated_flags(table)
+    if flags is None:
+        return None
+    has_data = table.number("bytes_out") > _LONGEST_SYN * table.number("packets_out")
+    acknowledges = (table.number("protocol") == TCP) & (has_data | (flags % 2 == details.FIN))
+    return np.where(acknowledges & (flags < details.ACK), flags + details.ACK, flags)
 
 
 def _without_flow(table: Table) -> Mask:
@@ -42,6 +56,7 @@ FEED = Feed(
         "protocol": Field(("protocol",), highest=255),
         "packets_out": count("packets"),
         "bytes_out": count("bytes"),
+        "tcp_flags": details.flag_bits("tcp-flags"),
         "status": optional(text("log-status")),
     },
     signature=("source", "start", "end", *OUT),
@@ -49,6 +64,7 @@ FEED = Feed(
     checks=(common.SIZE_OUT, common.SOME_PACKETS, common.possible_span("end", EPOCH.duration)),
     origins=common.origins(common.END_MINUS_START),
     endpoints=common.endpoints(EPOCH.start),
+    details=details.reading("tcp_flags", flags=_flags),
     skipped=Reading(("status",), _without_flow),
     unnamed_columns=_default_format,
 )

@@ -153,6 +153,7 @@ FEED = Feed(
     signature=_TOTALS,
     claims=lambda header: not is_python(header),
     own_view="cic",
+    units_may_vary=True,
     counters=Reading((*_TOTALS, *_HEADER_CLUES), _counters),
     checks=(
         Check("fwd_packets", "expected a packet", lambda table: table.number("fwd_packets") < 1),

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from flowsieve.arrays import Floats, Mask
 from flowsieve.flows.connections import Counters, Endpoints
 from flowsieve.flows.feed import Check, Field, Origin, Presence, Reading
+from flowsieve.flows.feeds.quantities import elapsed_seconds
 from flowsieve.flows.protocols import read_protocols
 from flowsieve.flows.table import Table
 
@@ -31,7 +32,12 @@ def count(*spellings: str) -> Field:
 
 
 def span(*spellings: str, units_a_second: float = 1) -> Field:
-    return Field(spellings, highest=LONGEST_SECONDS * units_a_second)
+    return Field(
+        spellings,
+        highest=LONGEST_SECONDS * units_a_second,
+        parse=lambda column: elapsed_seconds(column) * units_a_second,
+        units_a_second=units_a_second,
+    )
 
 
 def text(*spellings: str) -> Field:
@@ -137,11 +143,6 @@ def origins(duration: Origin, per_packet: float = 0) -> dict[str, Origin]:
     same = {name: Origin((name,)) for name in ("protocol", "packets_out", "packets_back")}
     sizes = {name: Origin((name,), per_packet=per_packet) for name in ("bytes_out", "bytes_back")}
     return {**same, **sizes, "duration": duration}
-
-
-def unsampled(field: str, above: float) -> Check:
-    problem = "sampled records cannot be scored, since their counts do not describe the flow"
-    return Check(field, problem, lambda table: table.number(field) > above)
 
 
 SIZE_OUT = possible_size(*OUT)

@@ -3,9 +3,10 @@
 from flowsieve.arrays import Floats
 from flowsieve.flows.connections import Counters
 from flowsieve.flows.feed import Feed, Field, Reading
-from flowsieve.flows.feeds import common
+from flowsieve.flows.feeds import common, details
 from flowsieve.flows.feeds.common import OUT, address, count, optional, port, text
 from flowsieve.flows.table import Table
+from flowsieve.flows.times import known
 
 
 def _duration(table: Table) -> Floats:
@@ -28,17 +29,19 @@ FEED = Feed(
         "protocol": text("proto"),
         "packets_out": count("packets"),
         "bytes_out": count("bytes"),
-        "sampling_rate": optional(count("sampling_rate")),
+        "sampling": optional(count("sampling_rate")),
+        "tcp_flags": details.flag_bits("tcp_flags"),
     },
     signature=("source", "start", "end", *OUT),
-    counters=Reading(("protocol", "start", "end", "sampling_rate", *OUT), _counters),
+    counters=Reading(("protocol", "start", "end", "sampling", *OUT), _counters),
     checks=(
-        common.unsampled("sampling_rate", above=1),
         common.KNOWN_PROTOCOL,
         common.SIZE_OUT,
         common.SOME_PACKETS,
         common.possible_span("end", _duration, "expected a time no earlier than the start"),
     ),
+    sampled=details.sampled(),
+    details=details.reading("tcp_flags"),
     origins=common.origins(common.END_MINUS_START),
-    endpoints=common.endpoints(lambda table: table.number("start") / 1e9),
+    endpoints=common.endpoints(lambda table: known(table.number("start") / 1e9)),
 )

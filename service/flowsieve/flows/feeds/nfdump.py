@@ -1,4 +1,4 @@
-"""nfdump's JSON and both its CSV layouts. Records are one-way, and lengths are IP packets."""
+"""nfdump's JSON, CSV and text. Lengths are IP packets, and most records are one-way."""
 
 import re
 from dataclasses import replace
@@ -7,11 +7,21 @@ import numpy as np
 
 from flowsieve.arrays import Floats
 from flowsieve.flows.connections import Counters
-from flowsieve.flows.feed import Feed, Reading
-from flowsieve.flows.feeds import common
+from flowsieve.flows.feed import Feed, Field, Reading
+from flowsieve.flows.feeds import common, details, direction
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span, text
+from flowsieve.flows.feeds.quantities import scaled_counts
 from flowsieve.flows.table import Table
 from flowsieve.flows.times import CALENDAR
+
+# Unsampled counts share a smaller factor, or this one in fewer records, by chance.
+_SMALLEST_RATE = 10
+_FEWEST_DIFFERENT_RECORDS = 3
+_SMALLEST_RATE_OF_ONE_RECORD = 100
+
+
+def _count(*spellings: str) -> Field:
+    return replace(count(*spellings), parse=scaled_counts)
 
 
 def _duration(table: Table) -> Floats:
@@ -29,29 +39,59 @@ def _counters(table: Table) -> Counters:
     )
 
 
+def _sampling_rate(table: Table) -> Floats:
+    """nfcapd multiplies the counts by the rate and keeps only a flag, which 1:1 samplers set too.
+
+    So the rate is the factor that all of an exporter's counts share.
+    """
+    counts = np.array([table.number(name) for name in (*OUT, *BACK)])
+    counts = np.where((counts > 0) & (counts <= 1e15), counts, 0).astype(np.int64)
+    own_factor, packets, flag = np.gcd.reduce(counts), counts[0], table.number("sampled")
+    may_be_sampled = (flag != 0) & (packets > 0)
+    # One sampled packet becomes a round number of equal packets in no time.
+    is_round = (packets % _SMALLEST_RATE_OF_ONE_RECORD == 0) | (packets & (packets - 1) == 0)
+    is_one_packet = (own_factor == packets) & is_round & (packets >= _SMALLEST_RATE_OF_ONE_RECORD)
+    rates = np.ones(len(table))
+    if is_one_packet.any():
+        rates = np.where(is_one_packet & may_be_sampled & (_duration(table) == 0), packets, rates)
+    exporters = np.nan_to_num(table.number("exporter"))
+    for exporter in np.unique(exporters[may_be_sampled & (own_factor >= _SMALLEST_RATE)])[:256]:
+        rows = may_be_sampled & (exporters == exporter)
+        shared = np.gcd.reduce(own_factor[rows])
+        if shared >= _SMALLEST_RATE and (
+            (shared >= _SMALLEST_RATE_OF_ONE_RECORD and np.all(flag[rows] > 0))
+            or np.unique(counts[:, rows], axis=1).shape[1] >= _FEWEST_DIFFERENT_RECORDS
+        ):
+            rates[rows] = shared
+    return rates
+
+
 FEED = Feed(
     name="nfdump",
     fields={
-        "source": address("src4_addr", "sa", "srcAddr"),
-        "destination": address("dst4_addr", "da", "dstAddr"),
+        "source": address("src4_addr", "sa", "srcAddr", "Src IP Addr"),
+        "destination": address("dst4_addr", "da", "dstAddr", "Dst IP Addr"),
         "source6": address("src6_addr"),
         "destination6": address("dst6_addr"),
-        "source_port": port("src_port", "sp"),
-        "destination_port": port("dst_port", "dp"),
-        "start": optional(text("first", "t_first", "ts", "firstSeen")),
-        "end": optional(text("last", "t_last", "te", "lastSeen")),
+        "source_port": port("src_port", "sp", "Src Pt"),
+        "destination_port": port("dst_port", "dp", "Dst Pt"),
+        "start": optional(
+            text("first", "t_first", "ts", "firstSeen", "Date first seen", "Date flow start")
+        ),
+        "end": optional(text("last", "t_last", "te", "lastSeen", "Date last seen")),
         "duration": optional(span("td", "duration")),
         "protocol": text("proto", "pr"),
-        "packets_out": count("in_packets", "ipkt", "packets"),
-        "bytes_out": count("in_bytes", "ibyt", "bytes"),
-        "packets_back": optional(count("out_packets", "opkt")),
-        "bytes_back": optional(count("out_bytes", "obyt")),
+        "packets_out": _count("in_packets", "ipkt", "packets", "In Pkt"),
+        "bytes_out": _count("in_bytes", "ibyt", "bytes", "In Byte"),
+        "packets_back": optional(_count("out_packets", "opkt", "Out Pkt")),
+        "bytes_back": optional(_count("out_bytes", "obyt", "Out Byte")),
+        "tcp_flags": optional(text("tcp_flags", "flg", "flags")),
         "sampled": optional(count("sampled")),
+        "exporter": optional(count("export_sysid", "exid")),
     },
     signature=("source", "start", *OUT),
-    counters=Reading(("protocol", "duration", "start", "end", "sampled", *OUT, *BACK), _counters),
+    counters=Reading(("protocol", "duration", "start", "end", *OUT, *BACK), _counters),
     checks=(
-        common.unsampled("sampled", above=0),
         common.KNOWN_PROTOCOL,
         common.SIZE_OUT,
         common.SIZE_BACK,
@@ -59,7 +99,10 @@ FEED = Feed(
         common.SOME_PACKETS,
         common.possible_span("end", _duration),
     ),
+    sampled=details.sampled(_sampling_rate, "packets_out"),
+    backwards=lambda table: direction.listed_backwards(table, details.stated_flags(table)),
     origins=common.origins(common.STATED_SECONDS),
     endpoints=common.endpoints(CALENDAR.start, ipv6_apart=True),
+    details=details.reading("tcp_flags", "sampled", "exporter", rate=_sampling_rate),
     trailer=re.compile(rb"Summary\W+flows\W+bytes\W.*\s+.*\n|No match(?:ing|ed) flows.*\n"),
 )

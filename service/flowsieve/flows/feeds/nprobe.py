@@ -5,7 +5,7 @@ import numpy as np
 from flowsieve.arrays import Floats
 from flowsieve.flows.connections import Counters
 from flowsieve.flows.feed import Feed, Field, Reading
-from flowsieve.flows.feeds import common
+from flowsieve.flows.feeds import common, details, direction
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span, text
 from flowsieve.flows.table import Table
 from flowsieve.flows.times import EPOCH
@@ -48,6 +48,8 @@ FEED = Feed(
         # A template without these gives one-way records.
         "packets_back": optional(count("OUT_PKTS")),
         "bytes_back": optional(count("OUT_BYTES")),
+        "tcp_flags": details.flag_bits("TCP_FLAGS"),
+        "sampling": optional(count("SAMPLING_INTERVAL")),
     },
     signature=("protocol", *OUT),
     counters=Reading(("protocol", *_TIMES, *OUT, *BACK), _counters),
@@ -60,6 +62,10 @@ FEED = Feed(
             "duration", _duration, "expected a duration, or a start and an end no earlier"
         ),
     ),
+    sampled=details.sampled(),
+    backwards=direction.only_destination_spoke,
+    units_may_vary=True,
+    details=details.reading("tcp_flags", "sampling"),
     origins=common.origins(common.STATED_MILLISECONDS),
     endpoints=common.endpoints(EPOCH.start, ipv6_apart=True),
 )

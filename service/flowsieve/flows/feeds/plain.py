@@ -1,8 +1,11 @@
 """flowsieve's own schema, for any other exporter: seconds, and lengths of IP packets."""
 
+import numpy as np
+
+from flowsieve.arrays import Mask
 from flowsieve.flows.connections import Counters
-from flowsieve.flows.feed import Feed, Reading
-from flowsieve.flows.feeds import common
+from flowsieve.flows.feed import Check, Feed, Reading
+from flowsieve.flows.feeds import common, details
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span, text
 from flowsieve.flows.table import Table
 from flowsieve.flows.times import EPOCH
@@ -10,6 +13,11 @@ from flowsieve.flows.times import EPOCH
 
 def _counters(table: Table) -> Counters:
     return common.ip_counters(table, common.named_protocol(table), table.number("duration"))
+
+
+def _says_nothing(table: Table) -> Mask:
+    """Zeek counts no packet whose checksum is bad, so a two-way record of none is ordinary."""
+    return (table.number("packets_out") < 1) & np.isnan(table.number("packets_back"))
 
 
 FEED = Feed(
@@ -26,16 +34,23 @@ FEED = Feed(
         "bytes_out": count("bytes_out"),
         "packets_back": optional(count("packets_back")),
         "bytes_back": optional(count("bytes_back")),
+        "state": optional(text("state")),
+        "tcp_flags": details.flag_bits("tcp_flags"),
+        "sampling": optional(count("sampling")),
+        "name": optional(text("name")),
     },
     signature=("duration", *OUT),
-    counters=Reading(("protocol", "duration", *OUT, *BACK), _counters),
+    counters=Reading(("protocol", "duration", "sampling", *OUT, *BACK), _counters),
     checks=(
         common.KNOWN_PROTOCOL,
         common.SIZE_OUT,
         common.SIZE_BACK,
         common.WHOLE_BACK,
-        common.SOME_PACKETS,
+        Check("packets_out", "expected a packet in a one-way record", _says_nothing),
     ),
+    sampled=details.sampled(),
+    units_may_vary=True,
+    details=details.reading("state", "tcp_flags", "name"),
     origins=common.origins(common.STATED_SECONDS),
     endpoints=common.endpoints(EPOCH.start),
 )

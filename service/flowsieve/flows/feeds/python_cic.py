@@ -93,6 +93,7 @@ FEED = Feed(
     },
     signature=("duration", *OUT, *BACK),
     claims=is_python,
+    units_may_vary=True,
     counters=Reading(("protocol", "duration", *OUT, *BACK, *_CLUES), _counters),
     checks=(
         Check(

@@ -4,7 +4,7 @@ from flowsieve.arrays import Mask
 from flowsieve.flows.connections import Counters
 from flowsieve.flows.distinct import map_distinct
 from flowsieve.flows.feed import Feed, Reading, name_key
-from flowsieve.flows.feeds import common
+from flowsieve.flows.feeds import common, details
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, text
 from flowsieve.flows.table import Table
 from flowsieve.flows.times import CALENDAR
@@ -35,6 +35,8 @@ FEED = Feed(
         "packets_back": count("flow.pkts_toclient"),
         "bytes_out": count("flow.bytes_toserver"),
         "bytes_back": count("flow.bytes_toclient"),
+        "state": optional(text("flow.state")),
+        "tcp_flags": optional(text("tcp.tcp_flags")),
     },
     # A `stats` event has only the first two.
     signature=("event_type", "logged", "packets_out"),
@@ -48,5 +50,6 @@ FEED = Feed(
     ),
     origins=common.origins(common.END_MINUS_START, common.ETHERNET_HEADER),
     endpoints=common.endpoints(CALENDAR.start),
+    details=details.reading("state", "tcp_flags", flags=details.hexadecimal_flags),
     skipped=Reading(("event_type",), _other_events),
 )

@@ -1,14 +1,15 @@
 """Zeek's conn.log. Times are seconds, and the `ip_bytes` fields count whole IP packets."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from flowsieve.arrays import Mask
 from flowsieve.flows.connections import Counters
-from flowsieve.flows.feed import Check, Feed, Field, Presence, Reading
-from flowsieve.flows.feeds import common
-from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, text
+from flowsieve.flows.feed import Check, Feed, Presence, Reading
+from flowsieve.flows.feeds import common, details
+from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span, text
 from flowsieve.flows.table import Table
 from flowsieve.flows.times import EPOCH
 
@@ -61,13 +62,14 @@ FEED = Feed(
         "destination_port": port("id.resp_p"),
         "start": optional(text("ts")),
         "protocol": text("proto"),
-        "duration": Field(
-            ("duration",), presence=Presence.MAY_BE_BLANK, highest=common.LONGEST_SECONDS
-        ),
+        "duration": replace(span("duration"), presence=Presence.MAY_BE_BLANK),
         "packets_out": count("orig_pkts"),
         "packets_back": count("resp_pkts"),
         "bytes_out": count("orig_ip_bytes"),
         "bytes_back": count("resp_ip_bytes"),
+        "state": optional(text("conn_state")),
+        "source_is_local": optional(text("local_orig")),
+        "destination_is_local": optional(text("local_resp")),
     },
     signature=("source", "destination", *OUT, *BACK),
     counters=Reading(("protocol", "duration", *OUT, *BACK), _counters),
@@ -80,5 +82,6 @@ FEED = Feed(
     ),
     origins=common.origins(common.STATED_SECONDS),
     endpoints=common.endpoints(EPOCH.start),
+    details=details.reading("state", "source_is_local", "destination_is_local"),
     unnamed_columns=_standard_columns,
 )

@@ -1,0 +1,39 @@
+"""nfdump's `line`, `long` and `extended` text, rewritten as CSV."""
+
+import re
+
+_TITLE = re.compile(rb"\s*Date (?:first seen|flow start) +\w.* Src IP Addr:Port ")
+_TITLES = re.compile(
+    rb"Date (?:first seen|flow start|last seen)|(?:Src|Dst) IP Addr:Port|(?:In|Out) (?:Pkt|Byte)"
+    rb"|(?:X-)?\w+(?: IP Addr:Port)?"
+)
+_WITH_PORT = {
+    b"Src IP Addr:Port": b"Src IP Addr,Src Pt",
+    b"Dst IP Addr:Port": b"Dst IP Addr,Dst Pt",
+}
+_CLOSING_LINE = re.compile(
+    rb"^(?:Summary:|Time window:|Total (?:flows|records) processed:|Sys:|No match\w+ flows).*\n",
+    re.MULTILINE,
+)
+# The port follows a colon, or for IPv6 a dot. ICMP's type and code stand there as `8.0`.
+_ENDPOINTS = re.compile(
+    rb"(?<= )([\d.]++(?=:\d[\d.]* )|\S+?(?=\.\d[\d.]* ))[:.]([\d.]+) +<?-> +"
+    rb"([\d.]++(?=:\d[\d.]* )|\S+?(?=\.\d[\d.]* ))[:.]([\d.]+)"
+)
+# Not the space in a date and time, in `2.4 M` or in `1d 02:00:00`.
+_GAP = re.compile(rb"(?<!-\d\d)(?<!\dd)(?<! ) ++(?![KMGT]\s)")
+
+
+def is_text(head: bytes) -> bool:
+    return _TITLE.match(head) is not None
+
+
+def as_csv(lines: bytes) -> bytes:
+    """Rewrite whole lines. The titles become the header, and the closing summary is left out."""
+    return b"".join(map(_row, _CLOSING_LINE.sub(b"", lines).splitlines()))
+
+
+def _row(line: bytes) -> bytes:
+    if is_text(line):
+        return b",".join(_WITH_PORT.get(title, title) for title in _TITLES.findall(line)) + b"\n"
+    return _GAP.sub(b",", _ENDPOINTS.sub(rb"\1 \2 \3 \4", line.strip(), 1) + b"\n")
