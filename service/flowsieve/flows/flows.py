@@ -136,7 +136,7 @@ class Flows:
         assert self.endpoints is not None
         lost = np.isnan(self.endpoints.start) & (seconds == 0)
         if self._time_steps is not None and "duration" not in self.plan.columns:
-            lost |= self._time_steps > 1
+            lost |= seconds % self._time_steps == 0
         return np.where(lost, np.nan, seconds)
 
     def _check_counters(self) -> None:
