@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 from xgboost import XGBClassifier
 
-from flowsieve_training.core.recipe import load_recipe
 from flowsieve_training.datasets.labelled import joined
 from flowsieve_training.datasets.loading import read_rows
 from flowsieve_training.datasets.split import SplitSettings, split_rows
 from flowsieve_training.evaluation.metrics import multiclass_results
 from flowsieve_training.evaluation.tables import Figures, decimal, percent, print_figures
+from flowsieve_training.recipe import load_recipe
 from flowsieve_training.training import train
 
 FOLDS = 5

@@ -22,11 +22,11 @@ from flowsieve.flows.feeds.cic import FEATURES
 from flowsieve_training.adaptation.adapt import adapt
 from flowsieve_training.adaptation.labels import read_labelled
 from flowsieve_training.adaptation.log import read_log
-from flowsieve_training.core.recipe import load_recipe
 from flowsieve_training.datasets.loading import read_rows, read_split
 from flowsieve_training.datasets.split import row_hashes
 from flowsieve_training.evaluation.metrics import recall_at
 from flowsieve_training.evaluation.tables import Figures, percent
+from flowsieve_training.recipe import load_recipe
 from flowsieve_training.training import train
 
 NETWORKS = {

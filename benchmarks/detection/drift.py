@@ -13,9 +13,9 @@ from adaptation import NETWORKS, left_out, write_flows
 
 from flowsieve import Detector
 from flowsieve.detection.drift import LIMIT, Drift, DriftMonitor
-from flowsieve_training.core.recipe import load_recipe
 from flowsieve_training.datasets.loading import read_split
 from flowsieve_training.evaluation.tables import Figures
+from flowsieve_training.recipe import load_recipe
 
 
 def measure(name, bundle, file):

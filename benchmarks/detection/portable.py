@@ -14,14 +14,14 @@ from flowsieve import Detector
 from flowsieve.flows.reader import read_file
 from flowsieve.flows.sources.captures import read_capture
 from flowsieve_training.core.graphs import run_graph
-from flowsieve_training.core.recipe import load_recipe
 from flowsieve_training.datasets.loading import read_rows
 from flowsieve_training.datasets.split import split_rows
 from flowsieve_training.evaluation.tables import Figures
 from flowsieve_training.export.bundle import annotate
-from flowsieve_training.pipeline import fit
+from flowsieve_training.fitting import fit
 from flowsieve_training.portable.columns import PACKETS, PACKETS_BACK, PACKETS_OUT
 from flowsieve_training.portable.exporters import one_way
+from flowsieve_training.recipe import load_recipe
 from flowsieve_training.training import train
 
 ENOUGH_FLOWS = 1000

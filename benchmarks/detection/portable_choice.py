@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from flowsieve_training.core.graphs import run_graph
-from flowsieve_training.core.recipe import load_recipe
 from flowsieve_training.datasets.loading import read_rows
 from flowsieve_training.datasets.split import Split
 from flowsieve_training.evaluation.tables import Figures
-from flowsieve_training.pipeline import fit
+from flowsieve_training.fitting import fit
 from flowsieve_training.portable.columns import PACKETS
+from flowsieve_training.recipe import load_recipe
 
 CORRECTED = ("cicids2017-corrected",)
 CIC = ("cicids2017", *CORRECTED, "cse-cic-ids2018", "cic-ddos2019")

@@ -18,7 +18,7 @@ from flowsieve_training.balancing.neighbours import Neighbours
 from flowsieve_training.core.registry import Choice
 from flowsieve_training.core.task import Part, Task
 from flowsieve_training.datasets.loading import read_rows
-from flowsieve_training.tables import STEPS
+from flowsieve_training.plugins import STEPS
 
 
 def main() -> None:

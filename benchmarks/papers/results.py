@@ -20,23 +20,23 @@ from benchmarks.papers.tables import Outcome, outcome_path, tables
 
 from flowsieve.errors import FlowsieveError
 from flowsieve_training.balancing.filters import Deduplicate, LocalOutliers
-from flowsieve_training.core.recipe import Recipe, load_recipe
 from flowsieve_training.core.registry import Choice
 from flowsieve_training.core.task import Part
-from flowsieve_training.datasets.labelled import Rows
+from flowsieve_training.datasets.labelled import LabelledFlows
 from flowsieve_training.datasets.loading import read_rows
 from flowsieve_training.datasets.sampling import distinct_rows, sample_rows
 from flowsieve_training.datasets.split import Split, SplitSettings, split_rows
-from flowsieve_training.evaluation.comparison import measure
 from flowsieve_training.evaluation.scoring import evaluate
 from flowsieve_training.evaluation.tables import Figures, percent
+from flowsieve_training.experiments.comparison import measure
+from flowsieve_training.recipe import Recipe, load_recipe
 from flowsieve_training.training import Run, train
 
 PAPERS_TEST_SHARE = 0.15
 
 
 @lru_cache(maxsize=1)
-def rows_of(folder: Path) -> Rows:
+def rows_of(folder: Path) -> LabelledFlows:
     return read_rows(Choice(name="auto"), [folder])
 
 
@@ -60,7 +60,7 @@ def run_job(job: runs.Job, data: Path, scale: float) -> Outcome:
     return outcome
 
 
-def without_outliers(rows: Rows) -> tuple[Split, Rows]:
+def without_outliers(rows: LabelledFlows) -> tuple[Split, LabelledFlows]:
     """Clean all rows, then split at random. Also give the outliers that would have been tested."""
     rows = rows.take(Deduplicate().keep(Part(rows.features, rows.labels), seed=0))
     filled = np.where(np.isnan(rows.features), np.nanmean(rows.features, axis=0), rows.features)
@@ -98,7 +98,9 @@ def ceilings(data: Path) -> Figures:
         np.add.at(counts, (which, test.labels), 1)
         best = counts.max(axis=1).sum() / len(test)
         found.append((name, f"{len(test):,}", f"{len(counts):,}", percent(best)))
-    return Figures("Test parts", ("Data set", "Rows", "Distinct", "Best possible accuracy"), found)
+    return Figures(
+        "Test parts", ("Data set", "LabelledFlows", "Distinct", "Best possible accuracy"), found
+    )
 
 
 def trained(recipe: Recipe, split: Split) -> Run:

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from flowsieve_training.core.recipe import BUILT_IN
+from flowsieve_training.recipe import BUILT_IN
 
 
 @dataclass(frozen=True)

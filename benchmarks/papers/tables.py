@@ -7,9 +7,9 @@ import numpy as np
 from benchmarks.papers import runs
 from pydantic import BaseModel, JsonValue
 
-from flowsieve_training.evaluation.comparison import Measured, rounded_rate
 from flowsieve_training.evaluation.metrics import Results
 from flowsieve_training.evaluation.tables import Figures, decimal, percent
+from flowsieve_training.experiments.comparison import Measured, rounded_rate
 
 SETTLED_AFTER = 5
 

@@ -20,8 +20,8 @@ from benchmarks.serving.workloads import SHARED, as_csv, cic_flows, scored_field
 from tests.support.server import FLOWSIEVE
 
 from flowsieve import Detector
-from flowsieve_training.core.recipe import load_recipe
 from flowsieve_training.datasets.loading import read_rows
+from flowsieve_training.recipe import load_recipe
 
 
 def train_trees(folder, inputs):

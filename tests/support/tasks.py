@@ -6,7 +6,7 @@ from flowsieve.schema import Input
 from flowsieve_training.core.graphs import run_graph
 from flowsieve_training.core.registry import Choice
 from flowsieve_training.core.task import Part, Task
-from flowsieve_training.tables import STEPS
+from flowsieve_training.plugins import STEPS
 
 
 def task_of(features, labels=None, columns=None, stage="multiclass", validation=None, **fields):

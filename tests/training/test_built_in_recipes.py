@@ -10,9 +10,9 @@ from tests.support.labelled_table import LABEL_SETTINGS, labelled_records, write
 from flowsieve import Detector
 from flowsieve.schema import Input
 from flowsieve_training.core.graphs import run_graph
-from flowsieve_training.core.recipe import built_in_names, load_recipe
 from flowsieve_training.datasets.loading import read_split
-from flowsieve_training.tables import MODELS
+from flowsieve_training.plugins import MODELS
+from flowsieve_training.recipe import built_in_names, load_recipe
 from flowsieve_training.training import ENCODER_FILE, ENCODER_INPUTS_FILE, train
 
 TREES = {"decision-tree", "random-forest", "xgboost"}
@@ -24,7 +24,7 @@ BRIEF = {"epochs": 10, "batch_size": 12, "learning_rate": 0.01}
 def shrunk(recipe):
     """Keep every step and layer, but make each small and its training short."""
     recipe = recipe.overridden(LABEL_SETTINGS)
-    if recipe.binary.model.name.endswith("step-network"):
+    if recipe.binary.model.name.endswith("ramp-network"):
         return recipe.overridden(
             {"epochs": 4, "both.model.epoch_rows": 5000, "both.model.batch_size": 32}
         )

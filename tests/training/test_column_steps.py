@@ -60,7 +60,7 @@ def test_log_skewed_changes_only_long_tails():
 
 
 def plane(rows=600):
-    """Eight columns that hold two numbers' worth of information."""
+    """Eight columns that hold two numbers' importance of information."""
     random = np.random.default_rng(0)
     return (random.random((rows, 2)) @ random.normal(size=(2, 8))).astype(np.float32)
 

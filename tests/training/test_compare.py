@@ -10,8 +10,8 @@ from playwright.sync_api import sync_playwright
 from tests.support.labelled_table import LABEL_OPTIONS, labelled_records, write_csv
 
 from flowsieve.cli.main import main
-from flowsieve_training.core.recipe import built_in_names, load_recipe, parse_overrides
-from flowsieve_training.tables import MODELS, STEPS
+from flowsieve_training.plugins import MODELS, STEPS
+from flowsieve_training.recipe import built_in_names, load_recipe, parse_overrides
 
 MARKUP = "<img src=x onerror=alert(1)> $\\x$"
 

@@ -5,8 +5,8 @@ from flowsieve.schema import Input
 from flowsieve_training.core.graphs import GraphBuilder, cpu_only_operators, run_graph
 from flowsieve_training.core.task import Part, Task
 from flowsieve_training.features.useful_inputs import UsefulInputs
-from flowsieve_training.models.default.augmentation import Mixer
-from flowsieve_training.models.default.cuts import step_layer
+from flowsieve_training.models.default.augmentation import Augmenter
+from flowsieve_training.models.default.ramps import ramp_layer
 from flowsieve_training.preprocessing.signed_log import SignedLog
 
 
@@ -50,24 +50,24 @@ def test_useful_inputs_finds_the_signal_and_obeys_its_lists():
     assert step.choose(task).tolist() == [0, 3]
 
 
-def test_a_step_lies_between_observed_values():
+def test_a_ramp_lies_between_observed_values():
     features = np.array([[-1], [0], [1], [2]], np.float32)
-    kernel, bias = step_layer(features, [(0, 1.0)])
-    step = np.clip(np.r_[features, [[0.5]]] @ kernel + bias, -1, 1)[:, 1]
-    assert step == pytest.approx([-1, -1, 1, 1, 0], abs=1e-6)
+    kernel, bias = ramp_layer(features, [(0, 1.0)])
+    ramp = np.clip(np.r_[features, [[0.5]]] @ kernel + bias, -1, 1)[:, 1]
+    assert ramp == pytest.approx([-1, -1, 1, 1, 0], abs=1e-6)
 
 
-def test_mixing_keeps_related_columns_together_and_relatives_in_their_class():
+def test_mixing_keeps_related_columns_together_and_augmented_rows_in_their_class():
     random = np.random.default_rng(0)
     features = random.normal(size=(300, 14)).astype(np.float32)
     features[:, 1] = features[:, 0]
-    mixer = Mixer.fit(features, random)
-    strangers = mixer.strangers(features, features + 100)
-    assert (strangers[:, 0] == strangers[:, 1]).all()
-    assert (strangers > 50).any(axis=1).all()
+    augmenter = Augmenter.fit(features, random)
+    outliers = augmenter.outliers(features, features + 100)
+    assert (outliers[:, 0] == outliers[:, 1]).all()
+    assert (outliers > 50).any(axis=1).all()
     kinds = np.arange(300) % 3
-    relatives = mixer.relatives(features + 100 * kinds[:, None], kinds, np.arange(300))
-    assert (np.round(relatives / 100) == kinds[:, None]).all()
+    augmented = augmenter.within_class(features + 100 * kinds[:, None], kinds, np.arange(300))
+    assert (np.round(augmented / 100) == kinds[:, None]).all()
 
 
 def test_an_operator_without_a_cuda_kernel_is_found():

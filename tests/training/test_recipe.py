@@ -1,7 +1,7 @@
 import pytest
 
-from flowsieve_training.core.recipe import Recipe, load_recipe, parse_overrides
 from flowsieve_training.core.registry import RecipeError
+from flowsieve_training.recipe import Recipe, load_recipe, parse_overrides
 
 
 def default_with(*assignments):
@@ -63,3 +63,34 @@ def test_a_faulty_file_is_refused(tmp_path, text, message):
 def test_a_stored_recipe_opens_again():
     recipe = default_with()
     assert Recipe.model_validate_json(recipe.model_dump_json()).resolved() == recipe
+
+
+EARLIER_MODEL = {"name": "step-network", "steps": 9}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[binary.model]\nname = "step-network"\nsteps = 9',
+        "[both.model]\nsteps = 9",
+        '[set]\n"binary.model.steps" = 9',
+        '[set]\n"binary.model" = { name = "step-network", steps = 9 }',
+    ],
+)
+def test_a_file_may_use_the_default_networks_earlier_names(tmp_path, text):
+    (tmp_path / "mine.toml").write_text(f'extends = "cic"\n{text}')
+    expected = load_recipe("cic").overridden({"binary.model.cuts": 9})
+    assert load_recipe(tmp_path / "mine.toml").resolved().binary == expected.resolved().binary
+
+
+@pytest.mark.parametrize("change", [{"both.model.steps": 9}, {"binary.model": EARLIER_MODEL}])
+def test_an_override_may_use_them(change):
+    settings = load_recipe("cic").resolved().overridden(change).resolved().binary.model.settings
+    assert (settings["cuts"], settings["benign_weight"]) == (9, 2.5)
+
+
+def test_the_recipe_in_an_earlier_bundle_opens():
+    stage = {"steps": [], "model": EARLIER_MODEL}
+    recipe = Recipe.model_validate({"name": "cic", "binary": stage, "multiclass": stage}).resolved()
+    assert recipe.binary.model.name == "ramp-network"
+    assert recipe.multiclass.model.settings["cuts"] == 9

@@ -4,7 +4,7 @@ import pytest
 from flowsieve.detection.manifest import AttackClass
 from flowsieve.schema import Input
 from flowsieve_training.core.registry import TrainingDataError
-from flowsieve_training.datasets.labelled import Rows
+from flowsieve_training.datasets.labelled import LabelledFlows
 from flowsieve_training.datasets.split import SplitSettings, row_hashes, split_rows
 
 
@@ -13,7 +13,7 @@ def make_rows(count=3000, official=None):
     features = random.integers(30, size=(count, 2)).astype(np.float32)
     labels = (features[:, 0] > 20).astype(np.intp)
     features[:5], labels[:5] = np.arange(100, 110).reshape(5, 2), 2
-    return Rows(
+    return LabelledFlows(
         view="table",
         inputs=(Input(name="a"), Input(name="b")),
         classes=(AttackClass(name="common", family="dos"), AttackClass(name="rare", family="scan")),

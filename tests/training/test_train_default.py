@@ -1,4 +1,4 @@
-"""The default recipe from files to verdicts, on invented CICFlowMeter records."""
+"""The default recipe from files to verdicts, on synthetic CICFlowMeter records."""
 
 import json
 import shutil
@@ -15,14 +15,14 @@ from flowsieve import Detector
 from flowsieve.cli.main import main
 from flowsieve.detection.bundle import Bundle
 from flowsieve.errors import BundleError
-from flowsieve_training.core.recipe import load_recipe
 from flowsieve_training.core.registry import TrainingDataError
 from flowsieve_training.datasets.split import row_hashes
 from flowsieve_training.export.bundle import write_bundle
 from flowsieve_training.export.parity import check_parity
 from flowsieve_training.export.replay import read_replay
+from flowsieve_training.fitting import fit
 from flowsieve_training.models.default.layers import Weights, build_network, probabilities
-from flowsieve_training.pipeline import fit
+from flowsieve_training.recipe import load_recipe
 from flowsieve_training.training import train
 
 QUICK = {"epochs": 4, "both.model.batch_size": 64, "replay_rows": 20}

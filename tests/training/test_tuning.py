@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from tests.support.labelled_table import LABEL_SETTINGS, labelled_records, write_csv
 
-from flowsieve_training.core.recipe import load_recipe
 from flowsieve_training.core.registry import RecipeError
 from flowsieve_training.core.task import quiet
 from flowsieve_training.datasets.loading import read_split
-from flowsieve_training.pipeline import fit
-from flowsieve_training.tuning.grey_wolf import hunt
+from flowsieve_training.fitting import fit
+from flowsieve_training.recipe import load_recipe
+from flowsieve_training.tuning.grey_wolf import optimise
 from flowsieve_training.tuning.search import Span
 
 
@@ -18,7 +18,7 @@ def test_the_pack_closes_in_far_better_than_chance():
         tried.append(position)
         return -np.linalg.norm(position - target)
 
-    best = hunt(nearness, dimensions=3, wolves=8, rounds=24, seed=0)
+    best = optimise(nearness, dimensions=3, wolves=8, rounds=24, seed=0)
     assert len(tried) == 8 * 25
     by_chance = np.linalg.norm(np.random.default_rng(0).random((200, 3)) - target, axis=1).min()
     assert np.linalg.norm(best - target) < by_chance / 3

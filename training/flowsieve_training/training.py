@@ -18,10 +18,10 @@ from flowsieve.detection.manifest import (
 )
 from flowsieve.schema import Input
 from flowsieve_training.core.graphs import chain, cpu_only_operators, run_graph
-from flowsieve_training.core.recipe import Recipe
 from flowsieve_training.core.task import Progress, quiet
-from flowsieve_training.datasets.labelled import Rows
+from flowsieve_training.datasets.labelled import LabelledFlows
 from flowsieve_training.datasets.loading import read_rows
+from flowsieve_training.datasets.sampling import at_most_per_class
 from flowsieve_training.datasets.split import Split, split_rows
 from flowsieve_training.evaluation.scoring import Evaluation, evaluate
 from flowsieve_training.export.bundle import annotate, bundle_name, check_destination, write_bundle
@@ -29,8 +29,8 @@ from flowsieve_training.export.card import model_card
 from flowsieve_training.export.parity import check_parity
 from flowsieve_training.export.profile import make_profile
 from flowsieve_training.export.replay import REPLAY_FILE, make_replay
-from flowsieve_training.models.default.teacher import at_most_per_class
-from flowsieve_training.pipeline import Trained, fit
+from flowsieve_training.fitting import Trained, fit
+from flowsieve_training.recipe import Recipe
 
 ENCODER_FILE = "encoder.onnx"
 ENCODER_INPUTS_FILE = "encoder.json"
@@ -146,7 +146,7 @@ def _behind_encoder(trained: Trained, split: Split) -> tuple[Trained, Split]:
     width = run_graph(trained.scaler, np.zeros((0, len(trained.inputs)), np.float32)).shape[1]
     codes = tuple(Input(name=f"code_{number}") for number in range(width))
 
-    def encoded(rows: Rows) -> Rows:
+    def encoded(rows: LabelledFlows) -> LabelledFlows:
         features = run_graph(trained.scaler, rows.features_for(trained.inputs))
         return replace(rows, view="table", inputs=codes, features=features)
 

@@ -51,7 +51,7 @@ class Adapted:
 
 
 @dataclass(frozen=True)
-class _Taught:
+class _FineTuned:
     """The graphs that changed, and each flow's score from a stage 1 that did not learn it."""
 
     graphs: dict[str, bytes]
@@ -84,7 +84,7 @@ def adapt(
         )
 
     scored = (_scores(bundle.stage_1, part.features) for part in (own, replay))
-    before = _Taught({}, old.classes, log.score[~aside], *scored)
+    before = _FineTuned({}, old.classes, log.score[~aside], *scored)
     after = _fine_tune(files, bundle, log, aside, labelled, replay, seed, progress) or before
     tuned = after is not before
     files |= after.graphs
@@ -155,7 +155,7 @@ def _fine_tune(
     replay: Part,
     seed: int,
     progress: Progress,
-) -> _Taught | None:
+) -> _FineTuned | None:
     """Give None for a bundle that has other models, or nothing to remember its training by."""
     scaler, *graphs = (
         onnx.load_from_string(files[name]) for name in (SCALER_FILE, BINARY_FILE, MULTICLASS_FILE)
@@ -169,21 +169,21 @@ def _fine_tune(
     from flowsieve_training.adaptation import stages  # only this needs TensorFlow
 
     own, flagged = labelled.flows, log.score >= bundle.manifest.thresholds.attack
-    material = stages.Material(
+    data = stages.TrainingData(
         log=run_graph(scaler, log.features[~aside]),
         labelled=Part(run_graph(scaler, own.features), own.labels),
         labelled_folds=(row_hashes(own.features) % stages.FOLDS).astype(np.intp),
         set_aside=run_graph(scaler, log.features[aside & flagged]),
         replay=Part(run_graph(scaler, replay.features), replay.labels),
     )
-    graph, scores = stages.tune_binary(bundle, binary, material, seed, progress)
+    graph, scores = stages.tune_binary(bundle, binary, data, seed, progress)
     changed = {BINARY_FILE: graph.SerializeToString()}
     if (own.labels > 0).any():
-        progress("Teaching stage 2", 0)
-        graph = stages.tune_multiclass(multiclass, material, len(labelled.classes), seed)
+        progress("Fine-tuning stage 2", 0)
+        graph = stages.tune_multiclass(multiclass, data, len(labelled.classes), seed)
         changed[MULTICLASS_FILE] = graph.SerializeToString()
-        progress("Teaching stage 2", 1)
-    return _Taught(changed, labelled.classes, *scores)
+        progress("Fine-tuning stage 2", 1)
+    return _FineTuned(changed, labelled.classes, *scores)
 
 
 def _scores(stage: Callable[[Matrix], Matrix], features: Matrix) -> Matrix:

@@ -27,13 +27,13 @@ class Group:
 
     features: Matrix
     targets: Matrix
-    """What `Tuner.answers` should become for them."""
+    """What `FineTuner.answers` should become for them."""
     share: float
     classes: Indexes | None = None
     """If given, small classes are drawn more often than their size would have it."""
 
 
-class Tuner:
+class FineTuner:
     """Each `fit` starts again from the same weights, without Keras tracing the network again."""
 
     def __init__(self, weights: Weights, stage: StageName, rows: int, seed: int) -> None:
@@ -95,8 +95,8 @@ class Tuner:
 
     def _draw(self, group: Group, answers: Matrix, count: int) -> Indexes:
         error = np.abs(answers - group.targets).max(axis=1).astype(np.float64) + 1e-3
-        chances = np.minimum(1 + error / error.mean(), _MOST_EMPHASIS)
+        frequencies = np.minimum(1 + error / error.mean(), _MOST_EMPHASIS)
         if group.classes is not None:
             _, classes, sizes = np.unique(group.classes, return_inverse=True, return_counts=True)
-            chances /= np.sqrt(sizes[classes])
-        return self._random.choice(len(chances), count, p=chances / chances.sum())
+            frequencies /= np.sqrt(sizes[classes])
+        return self._random.choice(len(frequencies), count, p=frequencies / frequencies.sum())

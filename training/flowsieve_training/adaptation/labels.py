@@ -20,7 +20,7 @@ from flowsieve_training.core.task import Part
 from flowsieve_training.datasets import cic_labels
 from flowsieve_training.datasets.base import Label
 from flowsieve_training.datasets.connections import Connections
-from flowsieve_training.datasets.labelled import Rows
+from flowsieve_training.datasets.labelled import LabelledFlows
 from flowsieve_training.datasets.loading import AUTO, list_files, read_rows
 
 UNNAMED = -1
@@ -115,7 +115,7 @@ def read_labelled(bundle: Bundle, paths: Sequence[Path], settings: Mapping[str, 
     files = [file for file in list_files(paths) if file in paths or own.holds_flows(file)]
     verdict_files = [file for file in files if is_verdict_file(file, bundle.target)]
     flow_files = tuple(file for file in files if file not in verdict_files)
-    parts: list[Rows] = []
+    parts: list[LabelledFlows] = []
     if verdict_files:
         corrected = _Corrected(reads=manifest.view, flow_files=flow_files)
         parts.append(corrected.read(verdict_files, manifest.inputs))
@@ -133,7 +133,7 @@ def read_labelled(bundle: Bundle, paths: Sequence[Path], settings: Mapping[str, 
     return _in_classes_of(bundle, parts)
 
 
-def _in_classes_of(bundle: Bundle, parts: Sequence[Rows]) -> Labelled:
+def _in_classes_of(bundle: Bundle, parts: Sequence[LabelledFlows]) -> Labelled:
     classes = list(bundle.manifest.classes)
     codes = {name_key(attack.name): code for code, attack in enumerate(classes, 1)}
     codes[UNKNOWN] = UNNAMED

@@ -1,4 +1,4 @@
-"""What an adapted bundle keeps of the user's traffic: quantiles and invented flows, no real one."""
+"""What an adapted bundle keeps of the user's traffic: only quantiles and synthetic flows."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,11 +9,11 @@ from flowsieve.detection.bundle import Bundle
 from flowsieve.detection.drift import FEWEST_FLOWS
 from flowsieve.detection.manifest import AttackClass, Manifest, Profile
 from flowsieve_training.core.task import Part
+from flowsieve_training.datasets.sampling import at_most_per_class
 from flowsieve_training.export.profile import quantiles
-from flowsieve_training.export.replay import invent_flows, pack_replay
-from flowsieve_training.models.default.teacher import at_most_per_class
+from flowsieve_training.export.replay import pack_replay, synthetic_flows
 
-_INVENTED_PER_CLASS = 200
+_SYNTHETIC_PER_CLASS = 200
 _MOST_PER_CLASS = 600
 _MOST_BENIGN = 8000
 _LABELLED_NETWORK = "labelled flows"
@@ -29,21 +29,21 @@ def next_replay(
 ) -> bytes:
     """Add flows like those just learnt, and drop those that the user's labels overruled."""
     random = np.random.default_rng(seed)
-    invented = invent_flows(
+    synthetic = synthetic_flows(
         learnt,
         bundle.manifest.inputs,
         scale=bundle.scaler,
         detect=detect,
         real=[learnt.features, logged],
-        per_class=_INVENTED_PER_CLASS,
+        per_class=_SYNTHETIC_PER_CLASS,
         random=random,
     )
     kept = replay.take(detect(replay.features) == (replay.labels != 0))
-    labels = np.concatenate([kept.labels, invented.labels])
+    labels = np.concatenate([kept.labels, synthetic.labels])
     chosen = np.zeros(len(labels), bool)
     chosen[at_most_per_class(labels, _MOST_PER_CLASS, random)] = True
     chosen[random.permutation(np.flatnonzero(labels == 0))[:_MOST_BENIGN]] = True
-    return pack_replay(Part(np.vstack([kept.features, invented.features]), labels).take(chosen))
+    return pack_replay(Part(np.vstack([kept.features, synthetic.features]), labels).take(chosen))
 
 
 def next_profile(

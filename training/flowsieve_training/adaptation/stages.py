@@ -1,4 +1,4 @@
-"""What each stage is taught: the user's flows, and the bundle's own answers on its replay set."""
+"""Fine-tunes each stage on the user's flows, and on the bundle's replay buffer."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import onnx
 
 from flowsieve.arrays import Indexes, Matrix
 from flowsieve.detection.bundle import Bundle
-from flowsieve_training.adaptation.fine_tuning import Group, Tuner
+from flowsieve_training.adaptation.fine_tuning import FineTuner, Group
 from flowsieve_training.core.graphs import run_graph
 from flowsieve_training.core.task import Part, Progress
 from flowsieve_training.models.default.layers import Weights
@@ -22,7 +22,7 @@ _NEW_CLASS_HANDICAP = 3
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingData:
     """Scaled flows. A label is 0 for benign, a class from 1, or `UNNAMED`."""
 
     log: Matrix
@@ -35,27 +35,27 @@ class Material:
 
 
 def tune_binary(
-    bundle: Bundle, weights: Weights, material: Material, seed: int, progress: Progress
+    bundle: Bundle, weights: Weights, data: TrainingData, seed: int, progress: Progress
 ) -> tuple[onnx.ModelProto, list[Matrix]]:
-    """Give the new stage 1, and scores for the log, the labelled flows and the replay set.
+    """Give the new stage 1, and scores for the log, the labelled flows and the replay buffer.
 
-    Each flow's score is from a network taught the same way, but without that flow.
+    Each flow's score is from a network trained the same way, but without that flow.
     """
     random = np.random.default_rng(seed)
-    log, labelled, replay = material.log, material.labelled, material.replay
-    tuner = Tuner(weights, "binary", _draws(len(log) + len(labelled)), seed)
+    log, labelled, replay = data.log, data.labelled, data.replay
+    tuner = FineTuner(weights, "binary", _draws(len(log) + len(labelled)), seed)
     parts = (log, labelled.features, replay.features)
     # The log is cut by time, since it is later traffic that the scores must stand for.
     folds = (
         np.arange(len(log)) * FOLDS // max(len(log), 1),
-        material.labelled_folds,
+        data.labelled_folds,
         random.integers(FOLDS, size=len(replay)),
     )
     scores = [np.empty(len(part), np.float32) for part in parts]
     for fold in range(FOLDS + 1):  # the last holds nothing back
-        progress("Teaching stage 1", fold / (FOLDS + 1))
+        progress("Fine-tuning stage 1", fold / (FOLDS + 1))
         kept = replace(
-            material,
+            data,
             log=log[folds[0] != fold],
             labelled=labelled.take(folds[1] != fold),
             replay=replay.take(folds[2] != fold),
@@ -63,12 +63,12 @@ def tune_binary(
         graph = tuner.fit(_binary_groups(bundle, kept, random)).graph("binary")
         for part, of_row, score in zip(parts, folds, scores, strict=True):
             score[of_row == fold] = run_graph(graph, part[of_row == fold])[:, 0]
-    progress("Teaching stage 1", 1)
+    progress("Fine-tuning stage 1", 1)
     return graph, scores
 
 
-def _binary_groups(bundle: Bundle, material: Material, random: np.random.Generator) -> list[Group]:
-    def taught(
+def _binary_groups(bundle: Bundle, data: TrainingData, random: np.random.Generator) -> list[Group]:
+    def with_label(
         features: Matrix, answer: int, share: float, classes: Indexes | None = None
     ) -> Group:
         return Group(features, np.full((len(features), 1), answer, np.float32), share, classes)
@@ -76,35 +76,37 @@ def _binary_groups(bundle: Bundle, material: Material, random: np.random.Generat
     def unchanged(features: Matrix, share: float) -> Group:
         return Group(features, bundle.binary(features), share)
 
-    labelled, replay = material.labelled, material.replay
+    labelled, replay = data.labelled, data.replay
     benign, attacks = labelled.take(labelled.labels == 0), labelled.take(labelled.labels != 0)
     known, home = replay.take(replay.labels != 0), replay.features[replay.labels == 0]
     return [
         # Made surer of what it knew, the network loses less to a higher threshold.
-        taught(known.features, 1, 2),
-        taught(material.set_aside, 1, 1),
+        with_label(known.features, 1, 2),
+        with_label(data.set_aside, 1, 1),
         unchanged(_variants(known, random).features, 2),
         unchanged(home, 1.5),
-        taught(material.log, 0, 3),
-        taught(_crossed(material.log, material.log, 0.3, random), 0, 1),
+        with_label(data.log, 0, 3),
+        with_label(_crossed(data.log, data.log, 0.3, random), 0, 1),
         # Known attacks with some traits of this network. Without them the quickest way to be rid
         # of false alarms is to learn that nothing on this network is an attack.
-        unchanged(_crossed(known.features, material.log, 0.7, random), 4),
-        taught(benign.features, 0, 1.5),
-        taught(_crossed(home, benign.features, 1, random), 0, 2),
-        taught(attacks.features, 1, 1.5, attacks.labels),
-        taught(_variants(attacks, random).features, 1, 1.5),
+        unchanged(_crossed(known.features, data.log, 0.7, random), 4),
+        with_label(benign.features, 0, 1.5),
+        with_label(_crossed(home, benign.features, 1, random), 0, 2),
+        with_label(attacks.features, 1, 1.5, attacks.labels),
+        with_label(_variants(attacks, random).features, 1, 1.5),
         # Likewise, a few traits of a new attack must not be enough to make one.
-        taught(_crossed(np.vstack([home, benign.features]), attacks.features, 0.3, random), 0, 1.5),
+        with_label(
+            _crossed(np.vstack([home, benign.features]), attacks.features, 0.3, random), 0, 1.5
+        ),
     ]
 
 
 def tune_multiclass(
-    weights: Weights, material: Material, classes: int, seed: int
+    weights: Weights, data: TrainingData, classes: int, seed: int
 ) -> onnx.ModelProto:
-    """Teach stage 2 the labelled attacks. Classes past the bundle's own get a new output each."""
+    """Fine-tune stage 2 on the labelled attacks. Each new class gets a new output."""
     random = np.random.default_rng(seed)
-    labelled, replay = material.labelled, material.replay
+    labelled, replay = data.labelled, data.replay
     named, known = labelled.take(labelled.labels > 0), replay.take(replay.labels > 0)
     benign = np.vstack([part.features[part.labels == 0] for part in (replay, labelled)])
     kernel, bias = weights.dense[-1]
@@ -116,9 +118,9 @@ def tune_multiclass(
         np.insert(bias, places, bias[-1] - _NEW_CLASS_HANDICAP),
     )
     weights = replace(weights, dense=(*weights.dense[:-1], widened))
-    tuner = Tuner(weights, "multiclass", _draws(len(named)), seed)
+    tuner = FineTuner(weights, "multiclass", _draws(len(named)), seed)
 
-    def taught(part: Part, share: float) -> Group:
+    def with_label(part: Part, share: float) -> Group:
         answers = np.eye(classes + 1, dtype=np.float32)[part.labels - 1]
         return Group(part.features, answers, share, part.labels)
 
@@ -129,8 +131,8 @@ def tune_multiclass(
 
     everything = np.vstack([replay.features, labelled.features])
     groups = [
-        taught(named, 1.5),
-        taught(_variants(named, random), 0.5),
+        with_label(named, 1.5),
+        with_label(_variants(named, random), 0.5),
         unchanged(known.features, 4),
         unchanged(_variants(known, random).features, 2),
         # These are of no class, and keep `unknown` an answer.

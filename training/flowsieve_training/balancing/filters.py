@@ -89,7 +89,7 @@ class OneSidedSelection(Filter):
     imbalanced-learn's version cannot be given a faster neighbour search.
     """
 
-    seeds: int = Field(1, ge=1, description="Rows of that class to start from.")
+    seeds: int = Field(1, ge=1, description="LabelledFlows of that class to start from.")
 
     def keep(self, train: Part, seed: int) -> Mask:
         features, labels = train.features, train.labels

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from flowsieve.errors import FlowsieveError
 from flowsieve_training.commands import options
-from flowsieve_training.core.recipe import Recipe, parse_overrides
 from flowsieve_training.core.registry import RecipeError, TrainingDataError
 from flowsieve_training.core.task import Progress
 from flowsieve_training.datasets.loading import read_split
-from flowsieve_training.evaluation.comparison import comparison_figures, measure
 from flowsieve_training.evaluation.report import Entry, write_report
 from flowsieve_training.evaluation.tables import print_figures
+from flowsieve_training.experiments.comparison import comparison_figures, measure
 from flowsieve_training.export.bundle import check_destination
+from flowsieve_training.recipe import Recipe, parse_overrides
 from flowsieve_training.training import train
 
 
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory() as scratch:
-        return _compare(_contenders(args), args.out or Path(scratch), args)
+        return _compare(_recipes_by_name(args), args.out or Path(scratch), args)
 
 
 def _compare(recipes: dict[str, Recipe], out: Path, args: argparse.Namespace) -> int:
@@ -78,17 +78,17 @@ def _compare(recipes: dict[str, Recipe], out: Path, args: argparse.Namespace) ->
     return 1 if failures else 0
 
 
-def _contenders(args: argparse.Namespace) -> dict[str, Recipe]:
+def _recipes_by_name(args: argparse.Namespace) -> dict[str, Recipe]:
     """Name every recipe and variant, and check its settings before any time is spent."""
-    contenders: dict[str, Recipe] = {}
+    recipes_by_name: dict[str, Recipe] = {}
     for given, changes in product(args.recipes, _variants(args.vary)):
         recipe = options.recipe_from(given, args).overridden(changes)
         recipe.resolved()
         name = " ".join([recipe.name, *map(_brief, changes.values())])
-        if name in contenders:
+        if name in recipes_by_name:
             raise RecipeError(f"two of the recipes to compare are named {name!r}")
-        contenders[name] = recipe
-    return contenders
+        recipes_by_name[name] = recipe
+    return recipes_by_name
 
 
 def _variants(assignments: list[str]) -> Iterator[dict[str, object]]:

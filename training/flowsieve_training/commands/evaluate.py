@@ -10,14 +10,14 @@ from flowsieve import Detector
 from flowsieve.detection.bundle import Bundle
 from flowsieve.errors import BundleError, FlowsieveError
 from flowsieve_training.commands import options
-from flowsieve_training.core.recipe import Recipe
 from flowsieve_training.core.registry import Choice, TrainingDataError
 from flowsieve_training.core.task import Progress
-from flowsieve_training.datasets.labelled import Rows
+from flowsieve_training.datasets.labelled import LabelledFlows
 from flowsieve_training.datasets.loading import AUTO, read_rows, read_split
-from flowsieve_training.evaluation.left_out import leave_out
 from flowsieve_training.evaluation.scoring import evaluate
 from flowsieve_training.evaluation.tables import print_figures, print_results
+from flowsieve_training.experiments.left_out import leave_out
+from flowsieve_training.recipe import Recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,7 +73,7 @@ def _run_left_out(bundle: Bundle, args: argparse.Namespace) -> int:
     return 0
 
 
-def _all_rows(bundle: Bundle, args: argparse.Namespace, progress: Progress) -> Rows:
+def _all_rows(bundle: Bundle, args: argparse.Namespace, progress: Progress) -> LabelledFlows:
     manifest = bundle.manifest
     stored = manifest.provenance.recipe.get("data")
     choice = Choice.model_validate(
@@ -93,7 +93,7 @@ def _all_rows(bundle: Bundle, args: argparse.Namespace, progress: Progress) -> R
     return rows
 
 
-def _test_part(bundle: Bundle, args: argparse.Namespace, progress: Progress) -> Rows:
+def _test_part(bundle: Bundle, args: argparse.Namespace, progress: Progress) -> LabelledFlows:
     recipe = options.overridden(_recipe(bundle), args)
     test = read_split(recipe.data, recipe.split, args.data, progress=progress).test
     trained_on = bundle.manifest.provenance.data

@@ -8,10 +8,10 @@ from pathlib import Path
 from rich import progress as bars
 from rich.console import Console
 
-from flowsieve_training.core.recipe import Recipe, load_recipe, parse_overrides
 from flowsieve_training.core.task import Progress
 from flowsieve_training.evaluation.scoring import Evaluation
-from flowsieve_training.pipeline import Trained
+from flowsieve_training.fitting import Trained
+from flowsieve_training.recipe import Recipe, load_recipe, parse_overrides
 
 LEFT_OUT_UNITS = ("family", "data-set")
 

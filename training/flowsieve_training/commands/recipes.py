@@ -11,9 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 from flowsieve_training.commands import options
-from flowsieve_training.core.recipe import Recipe, built_in_names, load_recipe
 from flowsieve_training.core.registry import Registry
-from flowsieve_training.tables import MODELS, STEPS, TUNERS
+from flowsieve_training.plugins import MODELS, STEPS, TUNERS
+from flowsieve_training.recipe import Recipe, built_in_names, load_recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from flowsieve_training.commands import options
 from flowsieve_training.datasets.loading import read_split
-from flowsieve_training.evaluation.left_out import leave_out
 from flowsieve_training.evaluation.tables import print_figures, print_results
+from flowsieve_training.experiments.left_out import leave_out
 from flowsieve_training.export.bundle import check_destination
 from flowsieve_training.training import train
 

@@ -21,7 +21,7 @@ class History:
 @dataclass(frozen=True)
 class Fitted:
     predict: Callable[[Matrix], Matrix]
-    """The trained model's own class probabilities, which export holds the graph to."""
+    """The trained model's own class probabilities, which export compares the graph with."""
     graph: onnx.ModelProto
     """Gives a column per class. In the binary stage the attack column alone is enough."""
     parameters: int

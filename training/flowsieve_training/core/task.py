@@ -22,7 +22,7 @@ def quiet(_activity: str, _done: float) -> None:
 
 @dataclass(frozen=True)
 class Part:
-    """Labelled rows. A step that invents rows leaves out the columns it cannot fill."""
+    """Labelled rows. A step that adds synthetic rows leaves out the columns it cannot fill."""
 
     features: Matrix
     labels: Indexes

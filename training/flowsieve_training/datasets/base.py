@@ -19,7 +19,7 @@ from flowsieve.flows.reader import read_file
 from flowsieve.schema import Input, View
 from flowsieve_training.core.registry import Settings, TrainingDataError
 from flowsieve_training.core.task import Progress, quiet
-from flowsieve_training.datasets.labelled import BENIGN, Rows
+from flowsieve_training.datasets.labelled import BENIGN, LabelledFlows
 
 Label = AttackClass | Literal["benign"] | None
 """None is a record without a label, which is left out."""
@@ -69,7 +69,7 @@ class DataSet(Settings):
         files: Sequence[Path],
         inputs: tuple[Input, ...] | None = None,
         progress: Progress = quiet,
-    ) -> Rows:
+    ) -> LabelledFlows:
         inputs = inputs or self.inputs(files)
         source_names = tuple(dict.fromkeys(map(self.source, files)))
         classes: list[AttackClass] = []
@@ -95,7 +95,7 @@ class DataSet(Settings):
         progress("Reading", 1)
         ordered = sorted(classes, key=lambda attack: attack.name.casefold())
         renumbered = np.array([0, *(ordered.index(attack) + 1 for attack in classes)])
-        return Rows(
+        return LabelledFlows(
             view=self.view,
             inputs=inputs,
             classes=tuple(ordered),

@@ -14,7 +14,7 @@ from flowsieve.schema import Input
 from flowsieve_training.core.task import Progress, quiet
 from flowsieve_training.datasets import cic_labels
 from flowsieve_training.datasets.base import DataSet, Label
-from flowsieve_training.datasets.labelled import BENIGN, Rows
+from flowsieve_training.datasets.labelled import BENIGN, LabelledFlows
 
 _ROUNDED_FROM = 1e7
 
@@ -58,7 +58,7 @@ class Cic(DataSet):
         files: Sequence[Path],
         inputs: tuple[Input, ...] | None = None,
         progress: Progress = quiet,
-    ) -> Rows:
+    ) -> LabelledFlows:
         rows = super().read(files, inputs, progress)
         if inputs is None:  # rows for a finished bundle stay as the service would get them
             round_large_values(rows.features)

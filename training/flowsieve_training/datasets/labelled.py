@@ -14,7 +14,7 @@ BENIGN: Final = "benign"
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelledFlows:
     view: View
     inputs: tuple[Input, ...]
     classes: tuple[AttackClass, ...]
@@ -61,7 +61,7 @@ class Rows:
         return features
 
 
-def joined(parts: Sequence[Rows]) -> Rows:
+def joined(parts: Sequence[LabelledFlows]) -> LabelledFlows:
     """Put parts of the same rows back together."""
     return replace(
         parts[0],

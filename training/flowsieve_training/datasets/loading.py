@@ -7,14 +7,28 @@ from pathlib import Path
 import numpy as np
 
 from flowsieve.schema import Input, View
-from flowsieve_training.core.registry import Choice, TrainingDataError
+from flowsieve_training.core.registry import Choice, Registry, TrainingDataError
 from flowsieve_training.core.task import Progress, quiet
 from flowsieve_training.datasets.base import DataSet
-from flowsieve_training.datasets.labelled import Rows
+from flowsieve_training.datasets.labelled import LabelledFlows
 from flowsieve_training.datasets.split import Split, SplitSettings, split_rows
-from flowsieve_training.tables import DATASETS
 
 AUTO = "auto"
+
+# Files are offered to the data sets in this order, and go to the first that recognises them.
+DATASETS: Registry[DataSet] = Registry(
+    "data set",
+    {
+        "cic": "datasets.cic:Cic",
+        "kdd": "datasets.kdd:Kdd",
+        "unsw-nb15": "datasets.unsw:Unsw",
+        "nf-v2": "datasets.nf_v2:NetFlowV2",
+        "awid": "datasets.awid:Awid",
+        "zeek": "datasets.connections:Zeek",
+        "table": "datasets.table:OwnTable",
+        "connections": "datasets.connections:Connections",
+    },
+)
 
 
 def list_files(paths: Sequence[Path]) -> list[Path]:
@@ -63,7 +77,7 @@ def read_rows(
     view: View | None = None,
     inputs: tuple[Input, ...] | None = None,
     progress: Progress = quiet,
-) -> Rows:
+) -> LabelledFlows:
     """Read files and folders: for training, or with its `view` and `inputs` for a bundle."""
     data_set, files = _open(choice, paths, view)
     return data_set.read(files, inputs, progress)

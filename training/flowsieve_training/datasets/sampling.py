@@ -1,4 +1,4 @@
-"""Ways to make do with fewer rows."""
+"""Distinct rows, and samples by class."""
 
 import numpy as np
 
@@ -23,3 +23,10 @@ def sample_rows(labels: Indexes, limit: int, seed: int) -> Indexes:
         rows = random.permutation(np.flatnonzero(labels == label))
         chosen[rows[: max(round(len(rows) * share), _FEWEST)]] = True
     return np.flatnonzero(chosen)
+
+
+def at_most_per_class(labels: Indexes, most: int, random: np.random.Generator) -> Indexes:
+    """Draw row numbers, keeping the whole of every small class."""
+    shuffled = random.permutation(len(labels))
+    by_class = [shuffled[labels[shuffled] == label][:most] for label in np.unique(labels)]
+    return np.sort(np.concatenate(by_class))

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from flowsieve.arrays import Indexes, Mask, Matrix
 from flowsieve_training.core.registry import Settings, TrainingDataError
-from flowsieve_training.datasets.labelled import Rows
+from flowsieve_training.datasets.labelled import LabelledFlows
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _ROWS_PER_PASS = 16_384
@@ -31,13 +31,13 @@ class SplitSettings(Settings):
 
 @dataclass(frozen=True)
 class Split:
-    train: Rows
-    validation: Rows
-    test: Rows
+    train: LabelledFlows
+    validation: LabelledFlows
+    test: LabelledFlows
     method: str
 
 
-def split_rows(rows: Rows, settings: SplitSettings, test: Mask | None = None) -> Split:
+def split_rows(rows: LabelledFlows, settings: SplitSettings, test: Mask | None = None) -> Split:
     """Split by the settings. A `test` mask replaces their choice of test rows."""
     groups = np.unique(row_hashes(rows.features), return_inverse=True)[1]
     strata = rows.sources * len(rows.label_names) + rows.labels
@@ -50,12 +50,12 @@ def split_rows(rows: Rows, settings: SplitSettings, test: Mask | None = None) ->
     elif rows.official_test.any() and not rows.official_test.all():
         test, method = rows.official_test, "the official test files"
     else:
-        test = _deal(groups, strata, settings.folds, random) == settings.fold
+        test = _assign_folds(groups, strata, settings.folds, random) == settings.fold
         method = f"fold {settings.fold} of {settings.folds}, equal rows kept together"
     validation = np.zeros(len(rows), bool)
     if settings.validation and not test.all():
-        hands = round(1 / settings.validation)
-        validation[~test] = _deal(groups[~test], strata[~test], hands, random) == 0
+        folds = round(1 / settings.validation)
+        validation[~test] = _assign_folds(groups[~test], strata[~test], folds, random) == 0
     train = ~test & ~validation
     # A class that is too small to share is of more use in training.
     unlearnt = validation & ~np.isin(rows.labels, rows.labels[train])
@@ -80,18 +80,20 @@ def row_hashes(features: Matrix) -> NDArray[np.uint64]:
     return hashes
 
 
-def _deal(groups: Indexes, strata: Indexes, hands: int, random: np.random.Generator) -> Indexes:
-    """Deal each stratum's groups round like cards, largest first, so that hands come out even."""
+def _assign_folds(
+    groups: Indexes, strata: Indexes, folds: int, random: np.random.Generator
+) -> Indexes:
+    """Assign each stratum's groups to folds in turn, largest first, so that folds are even."""
     _, first, group_of_row, sizes = np.unique(
         groups, return_index=True, return_inverse=True, return_counts=True
     )
     order = np.lexsort((random.random(len(first)), -sizes, strata[first]))
-    hand = np.empty(len(first), np.intp)
-    hand[order] = (np.arange(len(first)) + random.integers(hands)) % hands
-    return hand[group_of_row]
+    fold = np.empty(len(first), np.intp)
+    fold[order] = (np.arange(len(first)) + random.integers(folds)) % folds
+    return fold[group_of_row]
 
 
-def _of_sources(rows: Rows, names: tuple[str, ...]) -> Mask:
+def _of_sources(rows: LabelledFlows, names: tuple[str, ...]) -> Mask:
     for name in names:
         if name not in rows.source_names:
             raise TrainingDataError(f"{name!r} is not one of {', '.join(rows.source_names)}")

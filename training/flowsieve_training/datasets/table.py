@@ -17,7 +17,7 @@ from flowsieve_training.core.registry import TrainingDataError
 from flowsieve_training.core.task import Progress, quiet
 from flowsieve_training.datasets.base import DataSet, Label
 from flowsieve_training.datasets.columns import ColumnSurvey
-from flowsieve_training.datasets.labelled import BENIGN, Rows
+from flowsieve_training.datasets.labelled import BENIGN, LabelledFlows
 
 # A model that saw these would learn the capture's order, or the answer itself.
 _NEVER_INPUTS = frozenset(
@@ -67,7 +67,7 @@ class Tabular(DataSet):
 
 
 class Published(Tabular):
-    """A public data set, which its columns give away."""
+    """A public data set, recognised by its columns."""
 
     families: ClassVar[Mapping[str, Family]]
     """By each attack's name, as it is reported."""
@@ -116,7 +116,7 @@ class OwnTable(Tabular):
         files: Sequence[Path],
         inputs: tuple[Input, ...] | None = None,
         progress: Progress = quiet,
-    ) -> Rows:
+    ) -> LabelledFlows:
         rows = super().read(files, inputs, progress)
         if inputs is None and rows.labels.all():  # a bundle may well be scored on attacks alone
             raise TrainingDataError(

@@ -11,7 +11,7 @@ from flowsieve_training.evaluation.metrics import Results
 from flowsieve_training.evaluation.report_charts import detection_charts, training_charts
 from flowsieve_training.evaluation.scoring import Evaluation
 from flowsieve_training.evaluation.tables import Figures, result_figures
-from flowsieve_training.pipeline import FittedStage, Trained
+from flowsieve_training.fitting import FittedStage, Trained
 
 Entry = tuple[str, Evaluation, Trained | None]
 """A name, its evaluation, and its training if that was part of this run."""

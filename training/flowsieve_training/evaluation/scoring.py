@@ -7,7 +7,7 @@ import numpy as np
 from flowsieve.arrays import Indexes, Mask, Matrix
 from flowsieve.detection.bundle import Bundle
 from flowsieve.detection.manifest import UNKNOWN
-from flowsieve_training.datasets.labelled import BENIGN, Rows
+from flowsieve_training.datasets.labelled import BENIGN, LabelledFlows
 from flowsieve_training.datasets.split import row_hashes
 from flowsieve_training.evaluation import metrics
 
@@ -23,7 +23,7 @@ class Evaluation:
     """Detected, and given no type."""
 
 
-def evaluate(bundle: Bundle, rows: Rows) -> Evaluation:
+def evaluate(bundle: Bundle, rows: LabelledFlows) -> Evaluation:
     own = [attack.name for attack in bundle.manifest.classes]
     labels = list(dict.fromkeys([*own, BENIGN, UNKNOWN, *rows.label_names]))
     truth = np.array([labels.index(name) for name in rows.label_names])[rows.labels]

@@ -6,7 +6,7 @@ from flowsieve.detection.manifest import Manifest
 from flowsieve_training.datasets.split import Split
 from flowsieve_training.evaluation.metrics import Results
 from flowsieve_training.evaluation.tables import Figures, as_markdown, result_figures
-from flowsieve_training.pipeline import Trained
+from flowsieve_training.fitting import Trained
 
 CARD_FILE = "README.md"
 

@@ -1,4 +1,4 @@
-"""Holds the exported graphs, run by the service, to the models that were trained."""
+"""Checks that the exported graphs, run by the service, agree with the trained models."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from flowsieve.arrays import Matrix
 from flowsieve.detection.bundle import Bundle
 from flowsieve.errors import BundleError
 from flowsieve_training.core.graphs import run_graph
-from flowsieve_training.pipeline import Trained
+from flowsieve_training.fitting import Trained
 
 TOLERANCE = 1e-3
 # Nearest neighbours break a tie in distance differently in each library.

@@ -5,13 +5,13 @@ import numpy as np
 from flowsieve.arrays import Matrix
 from flowsieve.detection.manifest import Profile
 from flowsieve.schema import Input
-from flowsieve_training.datasets.labelled import Rows
+from flowsieve_training.datasets.labelled import LabelledFlows
 
 _QUANTILES = np.linspace(0, 1, 101)
 _MOST_NETWORKS = 16
 
 
-def make_profile(inputs: tuple[Input, ...], rows: Rows, attack_scores: Matrix) -> Profile:
+def make_profile(inputs: tuple[Input, ...], rows: LabelledFlows, attack_scores: Matrix) -> Profile:
     features, benign = rows.features_for(inputs), rows.labels == 0
     counts = np.bincount(rows.sources[benign])
     networks = {

@@ -13,9 +13,9 @@ from flowsieve.schema import Input
 from flowsieve_training.core.graphs import run_graph
 from flowsieve_training.core.task import Part
 from flowsieve_training.datasets.labelled import BENIGN
+from flowsieve_training.datasets.sampling import at_most_per_class
 from flowsieve_training.datasets.split import Split, row_hashes
-from flowsieve_training.models.default.teacher import at_most_per_class
-from flowsieve_training.pipeline import Trained
+from flowsieve_training.fitting import Trained
 
 REPLAY_FILE = "replay.npz"
 
@@ -40,7 +40,7 @@ def make_replay(trained: Trained, split: Split) -> bytes:
         score = trained.binary.predict(run_graph(trained.scaler, features))[:, -1]
         return score >= trained.thresholds.attack
 
-    invented = invent_flows(
+    synthetic = synthetic_flows(
         Part(trained.unscaled.features, renumbered[trained.unscaled.labels]),
         trained.inputs,
         scale=lambda features: run_graph(trained.scaler, features),
@@ -49,10 +49,10 @@ def make_replay(trained: Trained, split: Split) -> bytes:
         per_class=trained.recipe.replay_rows,
         random=np.random.default_rng(trained.recipe.seed),
     )
-    return pack_replay(invented)
+    return pack_replay(synthetic)
 
 
-def invent_flows(
+def synthetic_flows(
     flows: Part,
     inputs: Sequence[Input],
     *,
@@ -68,7 +68,7 @@ def invent_flows(
     numeric = np.array([given.vocabulary is None for given in inputs])
     distinct = numeric * np.array([len(np.unique(column)) for column in flows.features.T])
     measured = distinct > _MEASUREMENT_SHARE * len(flows)
-    invented, labels = [], []
+    synthetic, labels = [], []
     for label in np.unique(flows.labels):
         wanted = per_class * (1 if label else _BENIGN_MULTIPLE)
         own = flows.features[flows.labels == label]
@@ -78,9 +78,9 @@ def invent_flows(
         copies = np.ix_(np.isin(row_hashes(crossed), taken), distinct > _MOST_CODES)
         crossed[copies] *= random.lognormal(0, _JITTER, crossed[copies].shape)
         agreed = detect(crossed) == bool(label)
-        invented.append(crossed[agreed & ~np.isin(row_hashes(crossed), taken)][:wanted])
-        labels.append(np.full(len(invented[-1]), label))
-    return Part(np.concatenate(invented), np.concatenate(labels))
+        synthetic.append(crossed[agreed & ~np.isin(row_hashes(crossed), taken)][:wanted])
+        labels.append(np.full(len(synthetic[-1]), label))
+    return Part(np.concatenate(synthetic), np.concatenate(labels))
 
 
 def pack_replay(flows: Part) -> bytes:
@@ -95,7 +95,7 @@ def read_replay(bundle: Bundle) -> tuple[Matrix, Indexes]:
     In an adapted bundle, -1 is an attack whose type was not given.
     """
     if REPLAY_FILE not in bundle.manifest.files:
-        raise BundleError(f"{bundle.folder} has no replay set")
+        raise BundleError(f"{bundle.folder} has no replay buffer")
     with np.load(bundle.folder / REPLAY_FILE, allow_pickle=False) as arrays:
         return arrays["features"], arrays["labels"].astype(np.intp)
 

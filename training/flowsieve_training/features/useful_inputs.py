@@ -10,7 +10,8 @@ from flowsieve.arrays import Indexes
 from flowsieve_training.core.registry import RecipeError
 from flowsieve_training.core.steps import InputStep
 from flowsieve_training.core.task import Part, Task
-from flowsieve_training.models.default.teacher import Scout, at_most_per_class
+from flowsieve_training.datasets.sampling import at_most_per_class
+from flowsieve_training.models.default.teacher import Teacher
 
 
 class UsefulInputs(InputStep):
@@ -36,10 +37,10 @@ class UsefulInputs(InputStep):
 
         flows, kinds = sample(40_000), sample(500)
         flows = replace(flows, labels=np.minimum(flows.labels, 1))
-        worth = Scout.fit(task, flows, rounds=40).column_shares(len(allowed))
-        worth += Scout.fit(task, kinds, rounds=8).column_shares(len(allowed)) / 2
-        worth[[_matches(names[column], self.always) for column in allowed]] = np.inf
-        return np.sort(allowed[np.argsort(-worth, kind="stable")[: self.keep]])
+        importance = Teacher.fit(task, flows, rounds=40).feature_importances(len(allowed))
+        importance += Teacher.fit(task, kinds, rounds=8).feature_importances(len(allowed)) / 2
+        importance[[_matches(names[column], self.always) for column in allowed]] = np.inf
+        return np.sort(allowed[np.argsort(-importance, kind="stable")[: self.keep]])
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:

@@ -70,8 +70,10 @@ class EvenDraw(RowStep):
         shapes = np.column_stack([part.features[:, [PROTOCOL, *PACKETS, *BYTES]], groups])
         hashes = row_hashes(shapes.astype(np.float32))
         _, shape, repeats = np.unique(hashes, return_inverse=True, return_counts=True)
-        chances = 1 / np.sqrt(repeats[shape])
-        chances /= np.sqrt(np.maximum(np.bincount(groups, chances), _SMALL_GROUP)[groups])
+        frequencies = 1 / np.sqrt(repeats[shape])
+        frequencies /= np.sqrt(np.maximum(np.bincount(groups, frequencies), _SMALL_GROUP)[groups])
         for rows, share in ((attack, self.attack_share), (~attack, 1 - self.attack_share)):
-            chances[rows] *= share / chances[rows].sum()
-        return part.take(np.random.default_rng(task.seed).choice(len(part), self.rows, p=chances))
+            frequencies[rows] *= share / frequencies[rows].sum()
+        return part.take(
+            np.random.default_rng(task.seed).choice(len(part), self.rows, p=frequencies)
+        )

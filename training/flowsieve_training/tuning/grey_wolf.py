@@ -9,7 +9,7 @@ from flowsieve.arrays import Floats
 LEADERS = 3
 
 
-def hunt(
+def optimise(
     fitness: Callable[[Floats], float], dimensions: int, wolves: int, rounds: int, seed: int
 ) -> Floats:
     """The fittest position found in `wolves * (rounds + 1)` trials.

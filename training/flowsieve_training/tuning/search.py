@@ -10,14 +10,14 @@ from pydantic import Field, JsonValue, PositiveInt, model_validator
 
 from flowsieve.arrays import Floats
 from flowsieve_training.core.graphs import run_graph
-from flowsieve_training.core.recipe import Recipe
 from flowsieve_training.core.registry import Settings, TrainingDataError
 from flowsieve_training.core.task import Progress
-from flowsieve_training.datasets.labelled import Rows
+from flowsieve_training.datasets.labelled import LabelledFlows
 from flowsieve_training.datasets.sampling import sample_rows
 from flowsieve_training.datasets.split import Split
-from flowsieve_training.pipeline import Trained, Tuner, fit
-from flowsieve_training.tuning.grey_wolf import hunt
+from flowsieve_training.fitting import Trained, Tuner, fit
+from flowsieve_training.recipe import Recipe
+from flowsieve_training.tuning.grey_wolf import optimise
 
 
 class Span(Settings):
@@ -80,7 +80,7 @@ class GreyWolf(Tuner):
             progress("Tuning", len(scores) / total)
             return scores[-1]
 
-        best = hunt(fitness, len(self.space), self.wolves, self.rounds, recipe.seed)
+        best = optimise(fitness, len(self.space), self.wolves, self.rounds, recipe.seed)
         left = recipe.time_budget and recipe.time_budget * (1 - self.budget_share)
         return recipe.overridden({**self._settings(best), "time_budget": left})
 
@@ -89,7 +89,7 @@ class GreyWolf(Tuner):
         return {key: values.at(share) for (key, values), share in shares}
 
 
-def _accuracy(trained: Trained, rows: Rows) -> float:
+def _accuracy(trained: Trained, rows: LabelledFlows) -> float:
     scaled = run_graph(trained.scaler, rows.features_for(trained.inputs))
     labels = np.array([rows.label_names.index(attack.name) for attack in trained.classes])
     is_attack = trained.binary.predict(scaled)[:, -1] >= (trained.binary.model.threshold or 0.5)

@@ -1,4 +1,4 @@
-"""What the default network learns from: real rows, the hard ones most, and invented rows."""
+"""What the default network learns from: real rows, hard ones more often, and synthetic rows."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Self
@@ -9,138 +9,151 @@ from scipy.special import expit
 
 from flowsieve.arrays import Floats, Indexes, Matrix
 from flowsieve_training.core.task import Part, Task
-from flowsieve_training.models.default.augmentation import Mixer
-from flowsieve_training.models.default.teacher import Cut, Scout, at_most_per_class
+from flowsieve_training.datasets.sampling import at_most_per_class
+from flowsieve_training.models.default.augmentation import Augmenter
+from flowsieve_training.models.default.teacher import Cut, Teacher
 
-_MOST_INVENTED = 100_000
+_MOST_SYNTHETIC = 100_000
 _MOST_EMPHASIS = 30
-_WELL_KNOWN_FROM = 1000
-SUSPICION = 0.3
-"""The score taught for a flow that is like nothing seen: above benign ones, below an alert."""
+_LARGE_CLASS = 1000
+OUTLIER_SCORE = 0.3
+"""The target for a flow unlike any seen: above benign ones, below an alert."""
 
 
 @dataclass(frozen=True)
-class Lesson:
+class DistillationSet:
     features: Matrix
     targets: Matrix
     weights: Matrix
-    chances: Floats
+    frequencies: Floats
     """How often each row is drawn. Those of the real rows add up to one."""
 
     @classmethod
-    def invented(cls, features: Matrix, targets: ArrayLike, share: float, weight: float) -> Self:
+    def synthetic(cls, features: Matrix, targets: ArrayLike, share: float, weight: float) -> Self:
         ones = np.ones(len(features), np.float32)
-        chances = np.full(len(features), share / len(features))
-        return cls(features, ones * np.asarray(targets, np.float32), ones * weight, chances)
+        frequencies = np.full(len(features), share / len(features))
+        return cls(features, ones * np.asarray(targets, np.float32), ones * weight, frequencies)
 
     @classmethod
-    def joined(cls, *lessons: Self) -> Self:
+    def joined(cls, *sets: Self) -> Self:
         names = [field.name for field in fields(cls)]
-        return cls(*(np.concatenate([getattr(each, name) for each in lessons]) for name in names))
+        return cls(*(np.concatenate([getattr(each, name) for each in sets]) for name in names))
 
 
-def attack_or_benign(
-    task: Task, steps: int, benign_weight: float, rare_below: int, random: np.random.Generator
-) -> tuple[Lesson, list[Cut]]:
-    """Teach the labels, a booster's opinion between the real rows, and suspicion far from them."""
+def binary_set(
+    task: Task, cuts: int, benign_weight: float, rare_below: int, random: np.random.Generator
+) -> tuple[DistillationSet, list[Cut]]:
+    """Give real rows their labels, and outliers the teacher's score or `OUTLIER_SCORE`."""
     part = task.train
     features, kinds = part.features, part.labels if part.kinds is None else part.kinds
     rarity = np.maximum(rare_below / np.bincount(kinds)[kinds], 1)
     weighted = replace(part, weights=np.sqrt(rarity, dtype=np.float32))
-    scout = Scout.fit(task, weighted.take(at_most_per_class(kinds, 200_000, random)), rounds=60)
-    real = _real(part, scout, rarity * np.where(part.labels, 1, benign_weight * _scarcity(part)))
-    mixer, count = Mixer.fit(features, random), _invented_count(part)
+    teacher = Teacher.fit(task, weighted.take(at_most_per_class(kinds, 200_000, random)), rounds=60)
+    real = _real(
+        part, teacher, rarity * np.where(part.labels, 1, benign_weight * _source_weights(part))
+    )
+    augmenter, count = Augmenter.fit(features, random), _synthetic_count(part)
 
-    strangers = mixer.strangers(features[mixer.draw(real.chances, count)], features)
-    opinion = np.maximum(scout.predict(strangers), SUSPICION)
+    outliers = augmenter.outliers(features[augmenter.draw(real.frequencies, count)], features)
+    outlier_targets = np.maximum(teacher.predict(outliers), OUTLIER_SCORE)
 
     benign = features[part.labels == 0]
-    odd = mixer.strangers(benign[random.integers(len(benign), size=count)], benign)
-    core = _one_per_group(mixer.groups, scout.column_shares(features.shape[1]))
-    oddness, oddness_cuts = _oddness(task, benign[:, core], odd[:, core], random)
-    odd_opinion = np.maximum(scout.predict(odd), SUSPICION * oddness)
+    mixed = augmenter.outliers(benign[random.integers(len(benign), size=count)], benign)
+    core = _one_per_group(augmenter.groups, teacher.feature_importances(features.shape[1]))
+    novelty, novelty_cuts = _novelty(task, benign[:, core], mixed[:, core], random)
+    benign_outlier_targets = np.maximum(teacher.predict(mixed), OUTLIER_SCORE * novelty)
 
-    rare = mixer.draw(real.chances * (rarity - 1) + 1e-12, count // 10 + 1)
-    relatives = mixer.relatives(features, kinds, rare)
-    lesson = Lesson.joined(
+    rare = augmenter.draw(real.frequencies * (rarity - 1) + 1e-12, count // 10 + 1)
+    augmented = augmenter.within_class(features, kinds, rare)
+    examples = DistillationSet.joined(
         real,
-        Lesson.invented(strangers, opinion, share=0.5, weight=0.3),
-        Lesson.invented(odd, odd_opinion, share=0.5, weight=0.5),
-        Lesson.invented(relatives, part.labels[rare], share=0.05, weight=0.3),
+        DistillationSet.synthetic(outliers, outlier_targets, share=0.5, weight=0.3),
+        DistillationSet.synthetic(mixed, benign_outlier_targets, share=0.5, weight=0.5),
+        DistillationSet.synthetic(augmented, part.labels[rare], share=0.05, weight=0.3),
     )
-    odd_cuts = [(int(core[column]), value) for column, value in oddness_cuts]
-    return lesson, _best_of(list(scout.cuts()), odd_cuts, steps)
+    outlier_cuts = [(int(core[column]), value) for column, value in novelty_cuts]
+    return examples, _best_of(list(teacher.cuts()), outlier_cuts, cuts)
 
 
-def which_attack(task: Task, steps: int, random: np.random.Generator) -> tuple[Lesson, list[Cut]]:
-    """Teach the classes, and one more, for benign and invented flows, that means none of them."""
+def multiclass_set(
+    task: Task, cuts: int, random: np.random.Generator
+) -> tuple[DistillationSet, list[Cut]]:
+    """Give attacks their classes, and benign flows and outliers one more class: "none"."""
     part, benign, none = task.train, task.benign, len(task.classes)
     assert benign is not None
     sample = part.take(at_most_per_class(part.labels, 1500, random))
-    scout = Scout.fit(task, sample, rounds=30)
+    teacher = Teacher.fit(task, sample, rounds=30)
     class_size = np.bincount(part.labels)[part.labels]
-    real = _real(part, scout, np.power(class_size, -0.5))
+    real = _real(part, teacher, np.power(class_size, -0.5))
     everything = np.concatenate([part.features, benign])
-    mixer, count = Mixer.fit(everything, random), _invented_count(part)
+    augmenter, count = Augmenter.fit(everything, random), _synthetic_count(part)
 
-    # Strangers fence a class in, and a few rows do not show where a small class ends.
-    fenced = mixer.draw(real.chances * np.minimum(class_size / _WELL_KNOWN_FROM, 1), count)
-    bases = mixer.draw(real.chances, count)
-    relatives = mixer.relatives(part.features, part.labels, bases)
-    relatives += _standard_errors(part)[part.labels[bases]] * random.normal(size=relatives.shape)
-    lesson = Lesson.joined(
-        real,
-        Lesson.invented(relatives, part.labels[bases], share=0.5, weight=0.3),
-        Lesson.invented(mixer.strangers(part.features[fenced], everything), none, 0.5, 0.1),
-        Lesson.invented(benign, none, share=0.3, weight=0.1),
+    # Outliers narrow what counts as a class. Small classes get fewer: their extent is unknown.
+    outlier_bases = augmenter.draw(
+        real.frequencies * np.minimum(class_size / _LARGE_CLASS, 1), count
     )
-    border = Scout.fit(task, _against(benign[:15_000], sample.features), rounds=20)
-    return lesson, _best_of(list(scout.cuts()), list(border.cuts()), steps)
+    bases = augmenter.draw(real.frequencies, count)
+    augmented = augmenter.within_class(part.features, part.labels, bases)
+    augmented += _standard_errors(part)[part.labels[bases]] * random.normal(size=augmented.shape)
+    examples = DistillationSet.joined(
+        real,
+        DistillationSet.synthetic(augmented, part.labels[bases], share=0.5, weight=0.3),
+        DistillationSet.synthetic(
+            augmenter.outliers(part.features[outlier_bases], everything), none, 0.5, 0.1
+        ),
+        DistillationSet.synthetic(benign, none, share=0.3, weight=0.1),
+    )
+    border = Teacher.fit(task, _two_classes(benign[:15_000], sample.features), rounds=20)
+    return examples, _best_of(list(teacher.cuts()), list(border.cuts()), cuts)
 
 
 def _standard_errors(part: Part) -> Floats:
-    """For each class and column, how unsure its mean is."""
+    """For each class and column, the standard error of the mean."""
     classes = (part.features[part.labels == label] for label in range(part.labels.max() + 1))
     return np.array([rows.std(axis=0) / len(rows) ** 0.5 for rows in classes])
 
 
-def _real(part: Part, scout: Scout, importance: Floats) -> Lesson:
-    """Draw the rows that the booster doubts more often, and take back half of that in weight."""
-    doubt = np.sqrt(np.maximum(scout.doubt(part), 1e-12))
-    emphasis = np.minimum(1 + doubt / doubt.mean(), _MOST_EMPHASIS)
-    chances = emphasis * importance * (1 if part.weights is None else part.weights)
+def _real(part: Part, teacher: Teacher, importance: Floats) -> DistillationSet:
+    """Draw the teacher's hard rows more often, and partly offset that with lower weights."""
+    error = np.sqrt(np.maximum(teacher.error(part), 1e-12))
+    emphasis = np.minimum(1 + error / error.mean(), _MOST_EMPHASIS)
+    frequencies = emphasis * importance * (1 if part.weights is None else part.weights)
     weights = ((emphasis / emphasis.mean()) ** -0.5).astype(np.float32)
-    return Lesson(part.features, part.labels.astype(np.float32), weights, chances / chances.sum())
+    return DistillationSet(
+        part.features, part.labels.astype(np.float32), weights, frequencies / frequencies.sum()
+    )
 
 
-def _scarcity(part: Part) -> Floats:
-    """Give more say to the benign flows of a pooled data set that has few."""
+def _source_weights(part: Part) -> Floats:
+    """Give more weight to the benign flows of a pooled data set that has few."""
     if part.sources is None:
         return np.ones(len(part))
     counts = np.maximum(np.bincount(part.sources, part.labels == 0), 1)
-    scarcity: Floats = np.minimum((counts.max() / counts) ** 0.75, 8)[part.sources]
-    return scarcity
+    weights: Floats = np.minimum((counts.max() / counts) ** 0.75, 8)[part.sources]
+    return weights
 
 
-def _invented_count(part: Part) -> int:
-    return min(10 * len(part), _MOST_INVENTED)
+def _synthetic_count(part: Part) -> int:
+    return min(10 * len(part), _MOST_SYNTHETIC)
 
 
-def _one_per_group(groups: Indexes, worth: Matrix) -> Indexes:
-    return np.array([np.where(groups == group, worth, -1).argmax() for group in np.unique(groups)])
+def _one_per_group(groups: Indexes, importance: Matrix) -> Indexes:
+    return np.array(
+        [np.where(groups == group, importance, -1).argmax() for group in np.unique(groups)]
+    )
 
 
-def _oddness(
-    task: Task, benign: Matrix, odd: Matrix, random: np.random.Generator
+def _novelty(
+    task: Task, benign: Matrix, mixed: Matrix, random: np.random.Generator
 ) -> tuple[Matrix, list[Cut]]:
-    """Rate invented rows from 0 to 1, where a half is as odd as the oddest 1% of benign flows."""
+    """Rate synthetic rows from 0 to 1, where 0.5 is the 99th percentile of benign flows."""
     sample = benign[random.permutation(len(benign))[:40_000]]
-    scout = Scout.fit(task, _against(sample, odd[: len(sample)]), rounds=50)
-    edge = np.quantile(scout.margin(sample), 0.99)
-    return expit(2 * (scout.margin(odd) - edge)), list(scout.cuts())
+    teacher = Teacher.fit(task, _two_classes(sample, mixed[: len(sample)]), rounds=50)
+    edge = np.quantile(teacher.margin(sample), 0.99)
+    return expit(2 * (teacher.margin(mixed) - edge)), list(teacher.cuts())
 
 
-def _against(first: Matrix, second: Matrix) -> Part:
+def _two_classes(first: Matrix, second: Matrix) -> Part:
     return Part(np.concatenate([first, second]), np.repeat([0, 1], [len(first), len(second)]))
 
 

@@ -23,14 +23,16 @@ if TYPE_CHECKING:
 Layer = tuple[Matrix, Matrix]
 """A kernel and a bias."""
 
-# Stage 2's probabilities are multiplied by sigmoid(-_GATE * strangeness). A steep gate leaves the
-# confidence of familiar flows alone.
+# Stage 2's probabilities are multiplied by sigmoid(-_GATE * unknown_log_odds). A steep gate
+# leaves the confidence of familiar flows alone.
 _GATE = 4.0
+_RAMPS = "ramps"
+_RAMPS_IN_EARLIER_BUNDLES = "steps"
 
 
 @dataclass(frozen=True)
 class Weights:
-    steps: Layer
+    ramps: Layer
     dense: tuple[Layer, ...]
     """The last gives logits: one for stage 1; for stage 2, one a class and one for none of them."""
 
@@ -42,28 +44,30 @@ class Weights:
         }
         first = next((node for node in graph.graph.node if node.op_type != "Identity"), None)
         # A step of the stage's own would come first, and be lost.
-        if first is None or not first.input[-1].endswith("steps.bias"):
+        name = first.input[-1].rpartition("/")[2].removesuffix(".bias") if first else ""
+        if name not in (_RAMPS, _RAMPS_IN_EARLIER_BUNDLES):
             raise BundleError("the graph is not the default recipe's network")
         depth = sum(name.startswith("dense") and name.endswith(".kernel") for name in named)
-        steps, *dense = ((named[f"{n}.kernel"], named[f"{n}.bias"]) for n in _layer_names(depth))
-        return cls(steps, tuple(dense))
+        names = [name, *_layer_names(depth)[1:]]
+        ramps, *dense = ((named[f"{n}.kernel"], named[f"{n}.bias"]) for n in names)
+        return cls(ramps, tuple(dense))
 
     @classmethod
     def from_network(cls, network: "keras.Model") -> Self:
-        steps, *dense = (tuple(each.get_weights()) for each in network.layers if each.weights)
-        return cls(steps, tuple(dense))
+        ramps, *dense = (tuple(each.get_weights()) for each in network.layers if each.weights)
+        return cls(ramps, tuple(dense))
 
     def graph(self, stage: StageName) -> onnx.ModelProto:
-        graph = GraphBuilder(len(self.steps[0]))
+        graph = GraphBuilder(len(self.ramps[0]))
         result = graph.input
         names = _layer_names(len(self.dense))
-        for name, (kernel, bias) in zip(names, (self.steps, *self.dense), strict=True):
+        for name, (kernel, bias) in zip(names, (self.ramps, *self.dense), strict=True):
             constants = (
                 graph.constant(kernel, f"{name}.kernel"),
                 graph.constant(bias, f"{name}.bias"),
             )
             result = graph.op("Gemm", result, *constants)
-            if name == "steps":
+            if name == _RAMPS:
                 result = graph.op("Clip", result, -1.0, 1.0)
             elif name != names[-1]:
                 result = graph.op("Relu", result)
@@ -84,22 +88,24 @@ def probabilities(logits: Matrix, stage: StageName) -> Matrix:
     if stage == "binary":
         score: Matrix = expit(logits)
         return score
-    shares: Matrix = softmax(logits[:, :-1], axis=1) * expit(-_GATE * strangeness(logits))[:, None]
+    shares: Matrix = (
+        softmax(logits[:, :-1], axis=1) * expit(-_GATE * unknown_log_odds(logits))[:, None]
+    )
     return shares
 
 
-def strangeness(logits: Matrix) -> Matrix:
+def unknown_log_odds(logits: Matrix) -> Matrix:
     """Give stage 2's log odds that a flow is of none of its classes."""
     odds: Matrix = logits[:, -1] - logsumexp(logits[:, :-1], axis=1)
     return odds
 
 
 def _layer_names(depth: int) -> list[str]:
-    return ["steps", *(f"dense{number}" for number in range(depth))]
+    return [_RAMPS, *(f"dense{number}" for number in range(depth))]
 
 
-def random_weights(steps: Layer, widths: tuple[int, ...], random: np.random.Generator) -> Weights:
-    sizes = (len(steps[1]), *widths)
+def random_weights(ramps: Layer, widths: tuple[int, ...], random: np.random.Generator) -> Weights:
+    sizes = (len(ramps[1]), *widths)
     dense = tuple(
         (
             random.normal(0, fan_in**-0.5, (fan_in, width)).astype(np.float32),
@@ -107,7 +113,7 @@ def random_weights(steps: Layer, widths: tuple[int, ...], random: np.random.Gene
         )
         for fan_in, width in zip(sizes, widths, strict=False)
     )
-    return Weights(steps, dense)
+    return Weights(ramps, dense)
 
 
 def build_network(weights: Weights) -> "keras.Model":
@@ -118,11 +124,11 @@ def build_network(weights: Weights) -> "keras.Model":
         return keras.ops.clip(values, -1.0, 1.0)
 
     layers = [
-        keras.layers.Dense(len(weights.steps[1]), ramp, trainable=False),
+        keras.layers.Dense(len(weights.ramps[1]), ramp, trainable=False),
         *(keras.layers.Dense(len(bias), "relu") for _, bias in weights.dense[:-1]),
         keras.layers.Dense(len(weights.dense[-1][1])),
     ]
-    network = keras.Sequential([keras.Input((len(weights.steps[0]),)), *layers])
-    for layer, values in zip(layers, (weights.steps, *weights.dense), strict=True):
+    network = keras.Sequential([keras.Input((len(weights.ramps[0]),)), *layers])
+    for layer, values in zip(layers, (weights.ramps, *weights.dense), strict=True):
         layer.set_weights(values)
     return network

@@ -1,4 +1,4 @@
-"""The default model: a small network on step inputs, taught with real and invented flows."""
+"""The default model: a small network on ramp inputs, trained on real and synthetic flows."""
 
 import math
 
@@ -12,27 +12,33 @@ from scipy.special import log_softmax
 from flowsieve_training.core.model import Fitted, History, Model
 from flowsieve_training.core.task import Part, Task
 from flowsieve_training.models import keras_loop
-from flowsieve_training.models.default.cuts import step_layer
-from flowsieve_training.models.default.distillation import Lesson, attack_or_benign, which_attack
+from flowsieve_training.models.default.distillation import (
+    DistillationSet,
+    binary_set,
+    multiclass_set,
+)
 from flowsieve_training.models.default.layers import (
     Weights,
     build_network,
     probabilities,
     random_weights,
-    strangeness,
+    unknown_log_odds,
 )
+from flowsieve_training.models.default.ramps import ramp_layer
 from flowsieve_training.models.default.teacher import Cut
 
 _BATCHES_PER_CALL = 20
 _WARM_UP_SHARE = 0.05
 _FEWEST_TO_CALIBRATE = 200
 # Validation rows that are all very familiar must not make a near miss unknown.
-_LOWEST_EDGE = -5.0
+_LOWEST_CUTOFF = -5.0
 UNKNOWN_BELOW = 0.2
 
 
-class StepNetwork(Model):
-    steps: int = Field(284, ge=0, description="Step inputs, beside one plain input per column.")
+class RampNetwork(Model):
+    """Dense layers on fixed ramps, which lie at the splits of boosted trees."""
+
+    cuts: int = Field(284, ge=0, description="Ramp inputs, beside one plain input per column.")
     widths: tuple[PositiveInt, ...] = (64, 32)
     epochs: int = Field(20, ge=1)
     epoch_rows: int = Field(500_000, ge=1, description="An epoch draws at most this many rows.")
@@ -50,12 +56,12 @@ class StepNetwork(Model):
         random = np.random.default_rng(task.seed)
         binary = task.stage == "binary"
         task.progress(f"Training the {task.stage} stage", 0)
-        lesson, cuts = self.lesson(task, random)
+        examples, cuts = self.distillation_set(task, random)
         seen = [task.train.features] if task.benign is None else [task.train.features, task.benign]
-        steps = step_layer(np.concatenate(seen), cuts)
+        ramps = ramp_layer(np.concatenate(seen), cuts)
         widths = (*self.widths, 1 if binary else len(task.classes) + 1)
-        network = build_network(random_weights(steps, widths, random))
-        history = self._learn(network, task, lesson, random)
+        network = build_network(random_weights(ramps, widths, random))
+        history = self._learn(network, task, examples, random)
         if not binary:
             calibrate(network, task.validation, self.unknown_share)
         return Fitted(
@@ -66,21 +72,31 @@ class StepNetwork(Model):
             threshold=UNKNOWN_BELOW if self.unknown_share and not binary else None,
         )
 
-    def lesson(self, task: Task, random: np.random.Generator) -> tuple[Lesson, list[Cut]]:
-        """Give the rows to learn from, and where to put the steps."""
+    def distillation_set(
+        self, task: Task, random: np.random.Generator
+    ) -> tuple[DistillationSet, list[Cut]]:
+        """Give the rows to learn from, and where to put the ramps."""
         if task.stage == "binary":
-            return attack_or_benign(task, self.steps, self.benign_weight, self.rare_below, random)
-        return which_attack(task, self.steps, random)
+            return binary_set(task, self.cuts, self.benign_weight, self.rare_below, random)
+        return multiclass_set(task, self.cuts, random)
 
     def _learn(
-        self, network: keras.Model, task: Task, lesson: Lesson, random: np.random.Generator
+        self,
+        network: keras.Model,
+        task: Task,
+        examples: DistillationSet,
+        random: np.random.Generator,
     ) -> History:
-        rows = min(len(task.train) * lesson.chances.sum(), self.epoch_rows)
+        rows = min(len(task.train) * examples.frequencies.sum(), self.epoch_rows)
         batches = math.ceil(rows / self.batch_size / _BATCHES_PER_CALL) * _BATCHES_PER_CALL
         total = batches * self.epochs
-        chances = lesson.chances / lesson.chances.sum()
-        drawn = random.choice(len(chances), (total, self.batch_size), p=chances).astype(np.int32)
-        columns = [tf.constant(each) for each in (lesson.features, lesson.targets, lesson.weights)]
+        frequencies = examples.frequencies / examples.frequencies.sum()
+        drawn = random.choice(len(frequencies), (total, self.batch_size), p=frequencies).astype(
+            np.int32
+        )
+        columns = [
+            tf.constant(each) for each in (examples.features, examples.targets, examples.weights)
+        ]
         data = tf.data.Dataset.from_tensor_slices(drawn).map(
             lambda batch: tuple(tf.gather(column, batch) for column in columns)
         )
@@ -121,9 +137,9 @@ def calibrate(network: keras.Model, validation: Part, unknown_share: float) -> N
             return float(-log_softmax(scale * logits[:, :-1], 1)[rows, validation.labels].mean())
 
         scale = minimize_scalar(loss, bounds=(0.5, 2), method="bounded").x
-        edge = np.quantile(strangeness(scale * logits), 1 - unknown_share, method="higher")
+        cutoff = np.quantile(unknown_log_odds(scale * logits), 1 - unknown_share, method="higher")
         kernel, bias = kernel * scale, bias * scale
-        bias[-1] -= max(edge, _LOWEST_EDGE)
+        bias[-1] -= max(cutoff, _LOWEST_CUTOFF)
     if not unknown_share:
         kernel[:, -1], bias[-1] = 0, -1e4
     network.layers[-1].set_weights([kernel, bias])

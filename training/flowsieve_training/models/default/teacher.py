@@ -1,4 +1,4 @@
-"""A small booster that shows the default network where to look. It is never exported."""
+"""Boosted trees that give the default network its cuts and soft labels. They are not exported."""
 
 import json
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import xgboost
 
-from flowsieve.arrays import Indexes, Matrix
+from flowsieve.arrays import Matrix
 from flowsieve_training.core.task import Part, Task
 
 _BINS = 1024
@@ -18,7 +18,7 @@ Cut = tuple[int, float]
 
 
 @dataclass(frozen=True)
-class Scout:
+class Teacher:
     booster: xgboost.Booster
 
     @classmethod
@@ -50,7 +50,7 @@ class Scout:
         logits: Matrix = self.booster.inplace_predict(features, predict_type="margin")
         return logits
 
-    def doubt(self, part: Part) -> Matrix:
+    def error(self, part: Part) -> Matrix:
         """Give each row the probability that is not on its own label."""
         shares = self.predict(part.features)
         if shares.ndim == 1:
@@ -58,22 +58,22 @@ class Scout:
         return 1 - shares[np.arange(len(part)), part.labels]
 
     def cuts(self) -> dict[Cut, float]:
-        """Give the worth of each cut, best first."""
-        worth: dict[Cut, float] = defaultdict(float)
+        """Give the importance of each cut, best first."""
+        importance: dict[Cut, float] = defaultdict(float)
         model = json.loads(self.booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
         for tree in model["trees"]:
             keys = ("left_children", "split_indices", "split_conditions", "loss_changes")
             for child, column, value, gain in zip(*(tree[key] for key in keys), strict=True):
                 if child >= 0:
-                    # A root keeps the late splits, which settle the hard rows, in the running.
-                    worth[column, value] += max(gain, 0) ** 0.25
-        return dict(sorted(worth.items(), key=lambda cut: -cut[1]))
+                    # The fourth root favours late splits, which gain little but fix hard rows.
+                    importance[column, value] += max(gain, 0) ** 0.25
+        return dict(sorted(importance.items(), key=lambda cut: -cut[1]))
 
-    def column_shares(self, width: int) -> Matrix:
-        worth = np.zeros(width, np.float32)
+    def feature_importances(self, width: int) -> Matrix:
+        importance = np.zeros(width, np.float32)
         for (column, _), value in self.cuts().items():
-            worth[column] += value
-        return worth / np.float32(worth.sum() or 1)
+            importance[column] += value
+        return importance / np.float32(importance.sum() or 1)
 
 
 class _Deadline(xgboost.callback.TrainingCallback):
@@ -83,10 +83,3 @@ class _Deadline(xgboost.callback.TrainingCallback):
 
     def after_iteration(self, model: object, epoch: int, evals_log: object) -> bool:
         return self._task.clock() > self._task.deadline
-
-
-def at_most_per_class(labels: Indexes, most: int, random: np.random.Generator) -> Indexes:
-    """Draw row numbers, keeping the whole of every small class."""
-    shuffled = random.permutation(len(labels))
-    by_class = [shuffled[labels[shuffled] == label][:most] for label in np.unique(labels)]
-    return np.sort(np.concatenate(by_class))

@@ -21,11 +21,13 @@ class Cnn(Network):
     softmax_layer: PositiveInt | None = Field(None, description="The size of a hidden softmax.")
 
     def body(self, rows: KerasTensor) -> KerasTensor:
-        steps = as_sequence(rows)
+        sequence = as_sequence(rows)
         for pool in self.pools:
-            steps = _activated(layers.Conv1D(self.filters, self.kernel, padding="same")(steps))
-            steps = self.dropped(layers.MaxPooling1D(pool, padding="same")(steps))
-        rows = self.dropped(_activated(layers.Dense(self.dense)(layers.Flatten()(steps))))
+            sequence = _activated(
+                layers.Conv1D(self.filters, self.kernel, padding="same")(sequence)
+            )
+            sequence = self.dropped(layers.MaxPooling1D(pool, padding="same")(sequence))
+        rows = self.dropped(_activated(layers.Dense(self.dense)(layers.Flatten()(sequence))))
         if self.softmax_layer:
             rows = self.dropped(_activated(layers.Dense(self.softmax_layer)(rows), "softmax"))
         return rows

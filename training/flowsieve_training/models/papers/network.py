@@ -50,7 +50,7 @@ class Network(Model):
             metrics=["accuracy"],
             steps_per_execution=self.batches_per_call,
         )
-        network.optimizer.build(network.trainable_variables)  # or the step is traced twice
+        network.optimizer.build(network.trainable_variables)  # or the update is traced twice
         part = "val_" if len(task.validation) else ""
         # It never stops early. It is here to go back to the best epoch's weights.
         keep_best = keras.callbacks.EarlyStopping(
@@ -69,7 +69,7 @@ class Network(Model):
 
 
 def as_sequence(rows: KerasTensor) -> KerasTensor:
-    """Read a flow's columns as the steps of a sequence, which is how the papers feed them."""
+    """Read a flow's columns as a sequence, which is how the papers feed them."""
     return layers.Reshape((rows.shape[1], 1))(rows)
 
 
@@ -78,19 +78,19 @@ def batch_normalised(rows: KerasTensor) -> KerasTensor:
     return layers.BatchNormalization(momentum=0.9)(rows)
 
 
-def convolved(steps: KerasTensor, filters: tuple[int, ...], pool: bool) -> KerasTensor:
+def convolved(sequence: KerasTensor, filters: tuple[int, ...], pool: bool) -> KerasTensor:
     for count in filters:
-        steps = layers.Conv1D(count, 3, padding="same", activation="relu")(steps)
+        sequence = layers.Conv1D(count, 3, padding="same", activation="relu")(sequence)
         if pool:
-            steps = layers.MaxPooling1D(2, padding="same")(steps)
-    return steps
+            sequence = layers.MaxPooling1D(2, padding="same")(sequence)
+    return sequence
 
 
-def transformer_block(steps: KerasTensor, units: int, heads: int, dropout: float) -> KerasTensor:
+def transformer_block(sequence: KerasTensor, units: int, heads: int, dropout: float) -> KerasTensor:
     """Self-attention and a feed-forward layer, each with a residual and normalisation."""
-    if steps.shape[-1] != units:
-        steps = layers.Dense(units)(steps)
-    attended = layers.MultiHeadAttention(heads, max(units // heads, 1))(steps, steps)
-    steps = layers.LayerNormalization()(steps + layers.Dropout(dropout)(attended))
-    fed = layers.Dense(units)(layers.Dense(units, "relu")(steps))
-    return layers.LayerNormalization()(steps + layers.Dropout(dropout)(fed))
+    if sequence.shape[-1] != units:
+        sequence = layers.Dense(units)(sequence)
+    attended = layers.MultiHeadAttention(heads, max(units // heads, 1))(sequence, sequence)
+    sequence = layers.LayerNormalization()(sequence + layers.Dropout(dropout)(attended))
+    fed = layers.Dense(units)(layers.Dense(units, "relu")(sequence))
+    return layers.LayerNormalization()(sequence + layers.Dropout(dropout)(fed))

@@ -31,46 +31,48 @@ class SequenceBlocks(Network):
     sizes: tuple[PositiveInt, ...] = Field((128,), description="The dense layers.")
 
     def body(self, rows: KerasTensor) -> KerasTensor:
-        steps = as_sequence(rows)
+        sequence = as_sequence(rows)
         for block in self.blocks:
-            steps = self._block(block, steps)
-        rows = layers.Flatten()(steps)
+            sequence = self._block(block, sequence)
+        rows = layers.Flatten()(sequence)
         for size in self.sizes:
             rows = self.dropped(layers.Dense(size, "relu")(rows))
         return rows
 
-    def _block(self, block: Block, steps: KerasTensor) -> KerasTensor:
+    def _block(self, block: Block, sequence: KerasTensor) -> KerasTensor:
         match block:
             case "cnn":
-                return convolved(steps, self.filters, pool=True)
+                return convolved(sequence, self.filters, pool=True)
             case "tcn":
                 for dilation in self.dilations:
-                    change = self._convolution(steps, padding="causal", dilation_rate=dilation)
-                    steps = self._residual(steps, change)
-                return steps
+                    change = self._convolution(sequence, padding="causal", dilation_rate=dilation)
+                    sequence = self._residual(sequence, change)
+                return sequence
             case "resnet":
                 for count in self.resnet_stages:
                     for strides in (2, *[1] * (count - 1)):
-                        change = layers.ReLU()(self._convolution(steps, strides=strides))
-                        steps = self._residual(steps, self._convolution(change), strides)
-                return steps
+                        change = layers.ReLU()(self._convolution(sequence, strides=strides))
+                        sequence = self._residual(sequence, self._convolution(change), strides)
+                return sequence
             case "bigru":
                 # Left rolled, it exports as an ONNX Loop, which keeps the bundle off the GPU.
-                unroll = steps.shape[1] <= _UNROLLED_UP_TO
+                unroll = sequence.shape[1] <= _UNROLLED_UP_TO
                 recurrence = layers.GRU(self.units, return_sequences=True, unroll=unroll)
-                return layers.Bidirectional(recurrence)(steps)
+                return layers.Bidirectional(recurrence)(sequence)
             case "attention":
-                return transformer_block(steps, self.units, self.heads, self.dropout)
+                return transformer_block(sequence, self.units, self.heads, self.dropout)
 
     def _convolution(
-        self, steps: KerasTensor, padding: str = "same", **options: int
+        self, sequence: KerasTensor, padding: str = "same", **options: int
     ) -> KerasTensor:
         convolution = layers.Conv1D(
             self.units, self.kernel, padding=padding, use_bias=False, **options
         )
-        return batch_normalised(convolution(steps))
+        return batch_normalised(convolution(sequence))
 
-    def _residual(self, steps: KerasTensor, change: KerasTensor, strides: int = 1) -> KerasTensor:
-        if steps.shape != change.shape:
-            steps = layers.Conv1D(self.units, 1, strides)(steps)
-        return layers.ReLU()(steps + change)
+    def _residual(
+        self, sequence: KerasTensor, change: KerasTensor, strides: int = 1
+    ) -> KerasTensor:
+        if sequence.shape != change.shape:
+            sequence = layers.Conv1D(self.units, 1, strides)(sequence)
+        return layers.ReLU()(sequence + change)

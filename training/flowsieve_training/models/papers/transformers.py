@@ -25,13 +25,13 @@ class TransformerDnn(Network):
     sizes: tuple[PositiveInt, ...] = Field((256, 128, 64), min_length=1)
 
     def body(self, rows: KerasTensor) -> KerasTensor:
-        steps = as_sequence(rows)
-        attended = layers.MultiHeadAttention(self.heads, self.key_size)(steps, steps)
-        # A step holds one value. Normalised alone it would be a constant, and attention be lost.
+        sequence = as_sequence(rows)
+        attended = layers.MultiHeadAttention(self.heads, self.key_size)(sequence, sequence)
+        # A position holds one value. Normalised alone it would be constant, losing attention.
         attended = layers.LayerNormalization(epsilon=self.epsilon)(layers.Flatten()(attended))
-        steps = steps + as_sequence(attended)
-        fed = layers.Dense(self.feed_forward)(layers.Dense(self.feed_forward, "relu")(steps))
-        rows = layers.Flatten()(layers.LayerNormalization(epsilon=self.epsilon)(steps + fed))
+        sequence = sequence + as_sequence(attended)
+        fed = layers.Dense(self.feed_forward)(layers.Dense(self.feed_forward, "relu")(sequence))
+        rows = layers.Flatten()(layers.LayerNormalization(epsilon=self.epsilon)(sequence + fed))
         for size in self.sizes[:-1]:
             rows = self.dropped(layers.Dense(size, "relu")(rows))
         return layers.Dense(self.sizes[-1], "relu")(rows)
@@ -47,13 +47,13 @@ class Ensemble(Network):
     heads: PositiveInt = 4
 
     def body(self, rows: KerasTensor) -> KerasTensor:
-        steps = as_sequence(rows)
-        outputs = [layers.Flatten()(self._branch(name, steps)) for name in self.branches]
+        sequence = as_sequence(rows)
+        outputs = [layers.Flatten()(self._branch(name, sequence)) for name in self.branches]
         return self.dropped(layers.Dense(self.units, "relu")(layers.Concatenate()(outputs)))
 
-    def _branch(self, name: Branch, steps: KerasTensor) -> KerasTensor:
+    def _branch(self, name: Branch, sequence: KerasTensor) -> KerasTensor:
         if name == "transformer":
-            return transformer_block(steps, self.embedding, self.heads, self.dropout)
+            return transformer_block(sequence, self.embedding, self.heads, self.dropout)
         if name == "cnn":
-            return convolved(steps, self.filters, pool=False)
-        return layers.LSTM(self.units)(layers.LSTM(self.units, return_sequences=True)(steps))
+            return convolved(sequence, self.filters, pool=False)
+        return layers.LSTM(self.units)(layers.LSTM(self.units, return_sequences=True)(sequence))

@@ -14,13 +14,13 @@ from flowsieve.detection.manifest import AttackClass, Thresholds
 from flowsieve.schema import Input
 from flowsieve_training.core.graphs import GraphBuilder, chain, column_graph, run_graph
 from flowsieve_training.core.model import Fitted, History
-from flowsieve_training.core.recipe import Recipe, Stage
 from flowsieve_training.core.registry import Choice, RecipeError, Settings, TrainingDataError
 from flowsieve_training.core.steps import ColumnStep, InputStep, RowStep
 from flowsieve_training.core.task import Part, Progress, Task, quiet
-from flowsieve_training.datasets.labelled import BENIGN, Rows
+from flowsieve_training.datasets.labelled import BENIGN, LabelledFlows
 from flowsieve_training.datasets.split import Split
-from flowsieve_training.tables import MODELS, STEPS, TUNERS
+from flowsieve_training.plugins import MODELS, STEPS, TUNERS
+from flowsieve_training.recipe import Recipe, Stage
 
 # Each phase's share of the time budget that is left when it starts.
 _SHARED_STEPS_SHARE = 0.3
@@ -102,7 +102,9 @@ def fit(recipe: Recipe, split: Split, progress: Progress = quiet) -> Trained:
     if recipe.tuning:
         without_test = replace(split, test=split.test.take(np.zeros(0, np.intp)))
         untuned = recipe.model_copy(update={"tuning": None})
-        tuned = TUNERS.build(recipe.tuning).tune(untuned, without_test, progress)
+        tuner = TUNERS.build(recipe.tuning)
+        assert isinstance(tuner, Tuner)
+        tuned = tuner.tune(untuned, without_test, progress)
         recipe = tuned.model_copy(update={"tuning": recipe.tuning})
     recipe = recipe.resolved()
     end = recipe.clock() + (recipe.time_budget or math.inf)
@@ -132,7 +134,7 @@ def fit(recipe: Recipe, split: Split, progress: Progress = quiet) -> Trained:
 def _first_task(split: Split, seed: int) -> Task:
     inputs = tuple(_as_trained(split.train, column) for column in range(len(split.train.inputs)))
 
-    def part(rows: Rows) -> Part:
+    def part(rows: LabelledFlows) -> Part:
         features = rows.features if inputs == rows.inputs else rows.features_for(inputs)
         return Part(features, rows.labels, sources=rows.sources)
 
@@ -142,7 +144,7 @@ def _first_task(split: Split, seed: int) -> Task:
     return task
 
 
-def _as_trained(rows: Rows, column: int) -> Input:
+def _as_trained(rows: LabelledFlows, column: int) -> Input:
     """Forget the words of a text field that only other parts have."""
     given = rows.inputs[column]
     if given.vocabulary is None:

@@ -10,14 +10,14 @@ from pydantic import BaseModel
 
 from flowsieve.arrays import Mask
 from flowsieve.detection.manifest import UNKNOWN
-from flowsieve_training.core.recipe import Recipe
 from flowsieve_training.core.registry import TrainingDataError
 from flowsieve_training.core.task import Progress, quiet
-from flowsieve_training.datasets.labelled import BENIGN, Rows, joined
+from flowsieve_training.datasets.labelled import BENIGN, LabelledFlows, joined
 from flowsieve_training.datasets.split import Split, split_rows
 from flowsieve_training.evaluation.metrics import mean, recall_at, share
 from flowsieve_training.evaluation.scoring import Evaluation
 from flowsieve_training.evaluation.tables import Figures, percent
+from flowsieve_training.recipe import Recipe
 from flowsieve_training.training import train
 
 Unit = Literal["family", "data-set"]
@@ -81,7 +81,7 @@ def leave_out(recipe: Recipe, split: Split, unit: Unit, progress: Progress = qui
     )
 
 
-def _choices(rows: Rows, unit: Unit) -> list[str]:
+def _choices(rows: LabelledFlows, unit: Unit) -> list[str]:
     """List what can be left out in turn."""
     names = _families(rows)[1:] if unit == "family" else _networks(rows)
     if len(set(names)) < 2:
@@ -98,7 +98,7 @@ def _splits(
 ) -> Iterator[tuple[str, Split]]:
     rows = joined([split.train, split.validation, split.test])
 
-    def of(part: Rows, name: str) -> Mask:
+    def of(part: LabelledFlows, name: str) -> Mask:
         if unit == "family":
             return np.isin(_families(part), name)[part.labels]
         return np.isin(_networks(part), name)[part.sources]
@@ -114,13 +114,13 @@ def _splits(
         yield name, Split(fitted, validation, test, split.method)
 
 
-def _families(rows: Rows) -> list[str]:
+def _families(rows: LabelledFlows) -> list[str]:
     """Name each label's family. A class without one stands for itself."""
     families = [each.name if each.family == UNKNOWN else each.family for each in rows.classes]
     return [BENIGN, *families]
 
 
-def _networks(rows: Rows) -> list[str]:
+def _networks(rows: LabelledFlows) -> list[str]:
     """A corrected release holds the same packets as its original, so they leave together."""
     return [name.removesuffix(_SAME_NETWORK_SUFFIX) for name in rows.source_names]
 

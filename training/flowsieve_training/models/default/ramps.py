@@ -1,4 +1,4 @@
-"""Places the default network's fixed first layer where a booster chose to split."""
+"""Places the default network's fixed first layer at the splits of its teacher."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _WIDEST = 0.25
 _NARROWEST = 1e-4
 
 
-def step_layer(features: Matrix, cuts: Sequence[Cut]) -> Layer:
+def ramp_layer(features: Matrix, cuts: Sequence[Cut]) -> Layer:
     """Give each column one gentle ramp, and each cut a steep one."""
     ramps = [(column, 0.0, _WHOLE_COLUMN) for column in range(features.shape[1])]
     for column in sorted({column for column, _ in cuts}):

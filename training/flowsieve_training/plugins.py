@@ -1,31 +1,10 @@
-"""Every plug-in, by the name that recipes use."""
+"""Every step, model and tuner, by the name that recipes use. Data sets are in `datasets`."""
 
-from typing import TYPE_CHECKING
+from flowsieve_training.core.model import Model
+from flowsieve_training.core.registry import Registry, Settings
+from flowsieve_training.core.steps import Step
 
-from flowsieve_training.core.registry import Registry
-
-if TYPE_CHECKING:
-    from flowsieve_training.core.model import Model
-    from flowsieve_training.core.steps import Step
-    from flowsieve_training.datasets.base import DataSet
-    from flowsieve_training.pipeline import Tuner
-
-# Files are offered to the data sets in this order, and go to the first that recognises them.
-DATASETS: "Registry[DataSet]" = Registry(
-    "data set",
-    {
-        "cic": "datasets.cic:Cic",
-        "kdd": "datasets.kdd:Kdd",
-        "unsw-nb15": "datasets.unsw:Unsw",
-        "nf-v2": "datasets.nf_v2:NetFlowV2",
-        "awid": "datasets.awid:Awid",
-        "zeek": "datasets.connections:Zeek",
-        "table": "datasets.table:OwnTable",
-        "connections": "datasets.connections:Connections",
-    },
-)
-
-STEPS: "Registry[Step]" = Registry(
+STEPS: Registry[Step] = Registry(
     "step",
     {
         "useful-inputs": "features.useful_inputs:UsefulInputs",
@@ -64,11 +43,11 @@ STEPS: "Registry[Step]" = Registry(
     },
 )
 
-MODELS: "Registry[Model]" = Registry(
+MODELS: Registry[Model] = Registry(
     "model",
     {
-        "step-network": "models.default.network:StepNetwork",
-        "plain-step-network": "portable.network:PlainStepNetwork",
+        "ramp-network": "models.default.network:RampNetwork",
+        "plain-ramp-network": "portable.network:PlainRampNetwork",
         "mlp": "models.papers.dense:Mlp",
         "dnn": "models.papers.dense:Dnn",
         "cnn": "models.papers.convolutional:Cnn",
@@ -85,4 +64,4 @@ MODELS: "Registry[Model]" = Registry(
     },
 )
 
-TUNERS: "Registry[Tuner]" = Registry("tuner", {"grey-wolf": "tuning.search:GreyWolf"})
+TUNERS: Registry[Settings] = Registry("tuner", {"grey-wolf": "tuning.search:GreyWolf"})

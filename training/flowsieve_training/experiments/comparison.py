@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from flowsieve.arrays import Matrix
 from flowsieve.detection.bundle import Bundle
-from flowsieve_training.datasets.labelled import Rows
+from flowsieve_training.datasets.labelled import LabelledFlows
 from flowsieve_training.evaluation.metrics import Results
 from flowsieve_training.evaluation.tables import Figures, decimal, percent
 from flowsieve_training.training import Run
@@ -76,7 +76,7 @@ def rounded_rate(rate: float) -> str:
     return f"{float(f'{rate:.2g}'):,.0f}"
 
 
-def _speed(bundle: Bundle, rows: Rows) -> float:
+def _speed(bundle: Bundle, rows: LabelledFlows) -> float:
     """Time the scaler and both stages, on rows that are already parsed."""
     features = rows.features_for(bundle.manifest.inputs)
     started, scored = time.process_time(), 0
@@ -85,7 +85,7 @@ def _speed(bundle: Bundle, rows: Rows) -> float:
     return scored / spent
 
 
-def _sample(rows: Rows, size: int) -> Rows:
+def _sample(rows: LabelledFlows, size: int) -> LabelledFlows:
     return rows.take(np.random.default_rng(0).permutation(len(rows))[:size])
 
 
