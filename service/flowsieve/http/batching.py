@@ -9,10 +9,13 @@ from time import perf_counter
 from typing import Any
 
 from flowsieve.detection.detector import Detector
-from flowsieve.errors import NoFittingBundleError
+from flowsieve.errors import FlowsieveError, NoFittingBundleError
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.formats.layout import Layout
+from flowsieve.http.access import Access
+from flowsieve.http.classify import SMALL_BODY
 from flowsieve.http.replies import encode, opening
+from flowsieve.http.request import Options, options_of
 from flowsieve.http.settings import ServeSettings
 from flowsieve.http.watchers import Watchers
 from flowsieve.runtime import metrics
@@ -27,15 +30,30 @@ Waiting = list[Request]
 class Batcher:
     def __init__(self, settings: ServeSettings, models: Models, watchers: Watchers) -> None:
         self._max_records = settings.max_records
+        self._access = Access(settings)
         self._models = models
         self._watchers = watchers
         self._body_bytes = 0
         self._waiting: defaultdict[tuple[Detector, Layout], Waiting] = defaultdict(list)
 
-    def submit(self, model: str | None, body: bytes, answer: Answer) -> None:
+    def accepts(self, scope: Any) -> Options | None:
+        """The options of a request that is small, permitted and wants the plain reply."""
+        if scope["path"] != "/classify" or scope["method"] != "POST":
+            return None
+        headers = dict(scope["headers"])
+        if not 0 < int(headers.get(b"content-length", 0)) <= SMALL_BODY:
+            return None
+        try:
+            self._access.check("/classify", headers)
+            options = options_of(scope, headers)
+        except FlowsieveError:
+            return None
+        return None if options.explain or options.summary else options
+
+    def submit(self, options: Options, body: bytes, answer: Answer) -> None:
         started, detector = perf_counter(), self._models.detector
         try:
-            known = detector.reader(model).json.decode_known(body)
+            known = detector.reader(options.model).json.decode_known(body)
         except NoFittingBundleError:
             known = None
         if known and len(known[1]) <= self._max_records and not self._models.failure:

@@ -3,6 +3,7 @@
 import logging
 import socket
 import sys
+from contextlib import suppress
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.http.settings import ServiceSettings
@@ -31,3 +32,12 @@ def listen(settings: ServiceSettings, count: int = 1) -> list[socket.socket]:
     url = f"{'https' if settings.tls_cert else 'http'}://{host}:{address[1]}"
     log.info(f"listening on {url}", extra={"url": url})
     return sockets
+
+
+def allow_many_connections() -> None:
+    """The usual limit of 1,024 open files would be met before ours, and with no answer."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -12,12 +12,10 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from flowsieve.errors import FlowsieveError
-from flowsieve.http.access import Access
 from flowsieve.http.app import service_app
 from flowsieve.http.batching import Batcher
-from flowsieve.http.connections import LimitedConnection, allow_many_connections
-from flowsieve.http.direct import DirectConnection
-from flowsieve.http.listener import listen
+from flowsieve.http.connections import DirectConnection, LimitedConnection
+from flowsieve.http.listener import allow_many_connections, listen
 from flowsieve.http.settings import ServeSettings, ServiceSettings
 from flowsieve.http.watchers import Incidents, Watchers
 from flowsieve.runtime.alerting import Alerting
@@ -68,7 +66,7 @@ def serve(
 ) -> None:
     watchers = Watchers(aggregator)
     batcher = Batcher(settings, models, watchers)
-    connection = partial(DirectConnection, access=Access(settings), batcher=batcher)
+    connection = partial(DirectConnection, batcher=batcher)
     server = http_server(service_app(settings, models, watchers), settings, connection)
     server.config.timeout_graceful_shutdown = settings.drain_seconds
     # uvicorn raises the signal again once it has drained, which must not end the process early.

@@ -17,7 +17,6 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.http.listener import listen
 from flowsieve.http.settings import ServeSettings
 from flowsieve.logs import start_logging
-from flowsieve.without_pandas import without_pandas
 
 if TYPE_CHECKING:
     from flowsieve.incidents.evidence import Evidence
@@ -66,9 +65,8 @@ def _work(settings: ServeSettings, post: _Post, pipe: Connection) -> None:
         return [post.listening]
 
     try:
-        with without_pandas():
-            models = Models(settings.models, settings.device, post.spare)
-            serve(settings, models, _RemoteAggregator(pipe), report_start)
+        models = Models(settings.models, settings.device, post.spare)
+        serve(settings, models, _RemoteAggregator(pipe), report_start)
     except FlowsieveError as error:
         log.error(str(error))
         raise SystemExit(1) from None

@@ -1,10 +1,8 @@
 """The service's Prometheus metrics. No label ever holds a client's text."""
 
-import collections
 import os
-from bisect import bisect_left
 from collections.abc import Iterable
-from functools import cache, partial
+from functools import cache
 
 from prometheus_client import (
     REGISTRY,
@@ -25,20 +23,10 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 
 _SECONDS = (5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 
-
-class _BulkHistogram(Histogram):
-    def observe_all(self, amounts: list[float]) -> None:
-        """`observe` takes two locks each time, which is a tenth of a small request's work."""
-        self._sum.inc(sum(amounts))
-        places = map(partial(bisect_left, self._upper_bounds), amounts)
-        for place, count in collections.Counter(places).items():
-            self._buckets[place].inc(count)
-
-
 FLOWS = Counter("flowsieve_flows", "Records received, by verdict.", ["model", "verdict"])
 ATTACKS = Counter("flowsieve_alerts", "Flows called attacks.", ["model", "attack_type"])
 REQUESTS = Counter("flowsieve_requests", "Requests to /classify, by HTTP status.", ["status"])
-REQUEST_SECONDS = _BulkHistogram(
+REQUEST_SECONDS = Histogram(
     "flowsieve_request_duration_seconds", "Time to answer /classify.", buckets=_SECONDS
 )
 STAGE_SECONDS = Histogram(
@@ -48,7 +36,7 @@ BATCH_FLOWS = Histogram(
     "flowsieve_batch_flows", "Records in a batch.", buckets=(1, 4, 16, 64, 256, 1024, 4096, 16384)
 )
 LAST_FLOW = Gauge(
-    "flowsieve_last_flow_timestamp_seconds", "When a record last came.", multiprocess_mode="max"
+    "flowsieve_last_flow_timestamp_seconds", "When a flow was last scored.", multiprocess_mode="max"
 )
 MODEL_INFO = Gauge(
     "flowsieve_model_info",
@@ -79,18 +67,22 @@ def observe_stage(name: str, seconds: float) -> None:
 def count_answers(seconds: list[float]) -> None:
     """Count requests that were answered 200, given how long each took."""
     requests(200).inc(len(seconds))
-    REQUEST_SECONDS.observe_all(seconds)
+    for each in seconds:
+        REQUEST_SECONDS.observe(each)
 
 
 def count(verdicts: Verdicts) -> None:
     model = verdicts.manifest.name
-    for verdict, flows in verdicts.counts().items():
+    counts = verdicts.counts()
+    for verdict, flows in counts.items():
         if flows:
             _flows(model, verdict).inc(flows)
     for attack_type, flows in verdicts.attack_counts().items():
         _attacks(model, attack_type).inc(flows)
     BATCH_FLOWS.observe(len(verdicts))
-    LAST_FLOW.set_to_current_time()
+    # Alerts, other logs and unreadable records come from a blind sensor too.
+    if counts["benign"] or counts["attack"]:
+        LAST_FLOW.set_to_current_time()
 
 
 def announce(loaded: Iterable[Bundle], retired: Iterable[Bundle] = ()) -> None:
