@@ -12,6 +12,12 @@ MAX_RECORD_BYTES = MEGABYTE
 MAX_FIELDS = 2_000
 MAX_NAME_CHARACTERS = 100_000
 MAX_NESTING = 16
+# A file may be of any size, so it is held to what it needs at one time, and to a ratio.
+MAX_BYTES_AT_ONCE = 256 * MEGABYTE
+MAX_EXPANSION_RATIO = 2_000
+# Beyond one for each record. A spreadsheet may save all of its 1,048,576 rows.
+MAX_COMMENT_LINES = 100_000
+MAX_EMPTY_LINES = 1_100_000
 
 
 def is_too_wide(header: Collection[str]) -> bool:

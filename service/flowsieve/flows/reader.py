@@ -23,7 +23,7 @@ from flowsieve.flows.flows import Flows
 from flowsieve.flows.formats import binary
 from flowsieve.flows.formats.delimited import read_delimited
 from flowsieve.flows.formats.dialect import sniff
-from flowsieve.flows.formats.json_records import JsonReader, first_keys
+from flowsieve.flows.formats.json_records import JsonReader, Together, first_keys
 from flowsieve.flows.limits import BATCH_BYTES
 from flowsieve.flows.plan import Planner, Target
 
@@ -59,6 +59,10 @@ class Reader:
         else:
             chunks = (body[at : at + BATCH_BYTES] for at in range(0, len(body), BATCH_BYTES))
         return self.read_chunks(chunks, max_bytes=max_bytes, says_json=says_json)
+
+    def read_together(self, bodies: Sequence[bytes]) -> list[Together]:
+        """Merge small JSON bodies whose keys have been seen before. The rest are left out."""
+        return self.json.read_together(bodies)
 
     def read_stream(self, stream: BinaryIO, names: Sequence[str] | None = None) -> Iterator[Flows]:
         """`names` are the columns of a table that has no header."""

@@ -1,6 +1,6 @@
 """JSON and NDJSON: quickly where the keys have been seen before, generally where not."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -22,6 +22,14 @@ class _Part(NamedTuple):
     records: TableBuilder | list[Any]
 
 
+class Together(NamedTuple):
+    """The flows of several small bodies: which bodies, and how many records each has."""
+
+    flows: Flows
+    bodies: list[int]
+    counts: list[int]
+
+
 class JsonReader:
     """Remembers a few layouts. They change how fast a batch is read, never what is read."""
 
@@ -40,6 +48,19 @@ class JsonReader:
                     self._layouts = (layout, *(each for each in layouts if each is not layout))
                 return layout, records
         return None
+
+    def read_together(self, bodies: Sequence[bytes]) -> list[Together]:
+        groups: dict[Layout, dict[int, list[Any]]] = {}
+        for index, body in enumerate(bodies):
+            if known := self.decode_known(body):
+                groups.setdefault(known[0], {})[index] = known[1]
+        batches = []
+        for layout, members in groups.items():
+            records = [record for part in members.values() for record in part]
+            flows = Flows(layout.plan, layout.gather(records).build())
+            if not flows.errors:
+                batches.append(Together(flows, list(members), list(map(len, members.values()))))
+        return batches
 
     def read(self, head: bytes, chunks: Iterable[bytes]) -> Iterator[Flows]:
         """The first batch decides the feed and the bundle."""
