@@ -1,5 +1,8 @@
 """Turn cells into numbers and text, the same way for every container."""
 
+import json
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -39,6 +42,22 @@ def parse_numbers(column: pa.StringArray) -> tuple[Floats, Indexes]:
         bad = pc.invert(pc.match_substring_regex(column, _NUMBER)).fill_null(False)
         rows = np.flatnonzero(bad.to_numpy(zero_copy_only=False))
         return as_floats(_blank_out(column, bad)), rows
+
+
+def parse_further(
+    column: pa.StringArray, parse: Callable[[pa.StringArray], Floats] | None
+) -> tuple[Floats, Indexes]:
+    """As `parse_numbers`, with a field's own way to read the cells that are no plain number."""
+    values, rows = parse_numbers(column)
+    if parse is None or not len(rows):
+        return values, rows
+    values = values.copy()
+    values[rows] = parse(tidy_text(column.take(rows)))
+    return values, rows[np.isnan(values[rows])]
+
+
+def as_json_text(cell: object) -> str:
+    return json.dumps(cell, separators=(",", ":"), default=str)
 
 
 def as_floats(column: pa.Array) -> Floats:

@@ -1,44 +1,35 @@
 """Bytes to flows: tell the container from its first bytes, and read it a batch at a time."""
 
 import codecs
-import gzip
 import io
-import re
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO, cast
 
 import pyarrow as pa
 
-from flowsieve.errors import (
-    FlowsieveError,
-    InputTooLargeError,
-    UnreadableInputError,
-    UnsupportedFormatError,
-)
+from flowsieve.errors import FlowsieveError, UnreadableInputError
+from flowsieve.flows.feeds import nfdump_text
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.formats import binary
+from flowsieve.flows.formats.compression import chunks_of, is_compressed
 from flowsieve.flows.formats.delimited import read_delimited
 from flowsieve.flows.formats.dialect import sniff
+from flowsieve.flows.formats.envelopes import unwrap
 from flowsieve.flows.formats.json_records import JsonReader, Together, first_keys
+from flowsieve.flows.formats.json_text import is_json
+from flowsieve.flows.formats.kinds import PCAP_MAGICS, refuse_other_kinds
+from flowsieve.flows.formats.lines import ends_lines_with_return, whole_lines, with_line_feeds
 from flowsieve.flows.limits import BATCH_BYTES
 from flowsieve.flows.plan import Planner, Target
 
+__all__ = ["GZIP_MAGIC", "PCAP_MAGICS", "Reader", "chunks_of", "opened", "read_file", "read_header"]
 GZIP_MAGIC = b"\x1f\x8b"
-PCAP_MAGICS = (
-    b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\n\r\r\n",
-)  # fmt: skip
-_NOT_READ = {
-    PCAP_MAGICS: "a packet capture, which only `flowsieve classify FILE` reads, uncompressed",
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "UTF-16 text; save it as UTF-8",
-    (b"PK\x03\x04",): "a zip archive or a workbook; unpack it, or save it as CSV",
-    (b"\x28\xb5\x2f\xfd",): "compressed with zstd; use gzip",
-}
-_JSON_START = re.compile(rb"\s*[\[{]")
-_JSON_LINE = re.compile(rb'^\{".*\}\r?$', re.MULTILINE)
+# As for a Splunk result that holds a syslog line that holds zeek-kafka's tag.
+_MAX_ENVELOPES = 3
 
 
 class Reader:
@@ -51,10 +42,10 @@ class Reader:
     def read_bytes(
         self, body: bytes, max_bytes: int | None = None, *, says_json: bool = False
     ) -> Iterator[Flows]:
-        """`max_bytes` bounds what compressed input may expand to."""
-        if _is_binary(body):
-            return self._read_binary(body, pa.BufferReader(body), max_bytes)
-        if body.startswith(GZIP_MAGIC):
+        """`max_bytes` bounds what the input may expand to. Without it, a file's limits hold."""
+        if body.startswith(binary.MAGICS):
+            return binary.read_buffer(pa.py_buffer(body), self.planner, max_bytes)
+        if is_compressed(body):
             chunks = chunks_of(io.BytesIO(body), max_bytes)
         else:
             chunks = (body[at : at + BATCH_BYTES] for at in range(0, len(body), BATCH_BYTES))
@@ -67,8 +58,10 @@ class Reader:
     def read_stream(self, stream: BinaryIO, names: Sequence[str] | None = None) -> Iterator[Flows]:
         """`names` are the columns of a table that has no header."""
         head = cast("io.BufferedReader", stream).peek(8)
-        if _is_binary(head) and (stream.seekable() or head.startswith(binary.ARROW_STREAM_MAGIC)):
-            return self._read_binary(head, pa.PythonFile(stream, "r"), None)
+        if head.startswith(binary.MAGICS) and stream.seekable():
+            return binary.read_file(stream, self.planner)
+        if head.startswith(binary.ARROW_STREAM_MAGIC):
+            return binary.read_pipe(stream, self.planner)
         return self.read_chunks(chunks_of(stream), names)
 
     def read_chunks(
@@ -80,55 +73,57 @@ class Reader:
         says_json: bool = False,
     ) -> Iterator[Flows]:
         """An empty chunk means that the input has paused: what has come is read at once."""
-        head = next((chunk for chunk in chunks if chunk and not chunk.isspace()), b"")
-        if _is_binary(head):
-            whole = pa.BufferReader(b"".join(chain([head], chunks)))
-            yield from self._read_binary(head, whole, max_bytes)
+        head = _first(chunks)
+        if head.startswith(binary.MAGICS):
+            yield from self._read_columnar(chain([head], chunks), max_bytes)
             return
-        for magics, description in _NOT_READ.items():
-            if head.startswith(magics):
-                raise UnsupportedFormatError(f"the input is {description}")
-        head = head.removeprefix(codecs.BOM_UTF8)
-        if not head or head.isspace():
+        head, chunks = _records_as_text(head, chunks)
+        if not head:
             return
-        # A log may begin with the tail of a record, or with a line of the shipper's own.
-        if _JSON_START.match(head) or _JSON_LINE.search(head, 0, 4096):
+        if is_json(head):
             yield from self.json.read(head, chunks)
-        elif says_json and b"\n" not in head.strip():
+        elif says_json and b"\n" not in head.strip() and not _is_table(head):
             # Clients label anything JSON, but a table has more than one line.
             raise UnreadableInputError("the body is not a JSON object or an array of them")
         else:
             header = tuple(names) if names else None
             yield from read_delimited(chain([head], chunks), self.planner, header)
 
-    def _read_binary(
-        self, head: bytes, source: pa.NativeFile, max_bytes: int | None
-    ) -> Iterator[Flows]:
-        if head.startswith(binary.PARQUET_MAGIC):
-            return binary.read_parquet(source, self.planner, max_bytes)
-        is_file = head.startswith(binary.ARROW_FILE_MAGIC)
-        return binary.read_ipc(source, self.planner, max_bytes, is_file=is_file)
+    def _read_columnar(self, chunks: Iterator[bytes], max_bytes: int | None) -> Iterator[Flows]:
+        if max_bytes is not None:
+            yield from binary.read_buffer(pa.py_buffer(b"".join(chunks)), self.planner, max_bytes)
+            return
+        with _saved(chunks) as copy:
+            yield from binary.read_file(copy, self.planner)
 
 
-def _is_binary(head: bytes) -> bool:
-    magics = (binary.PARQUET_MAGIC, binary.ARROW_FILE_MAGIC, binary.ARROW_STREAM_MAGIC)
-    return head.startswith(magics)
+def _first(chunks: Iterator[bytes]) -> bytes:
+    return next((chunk for chunk in chunks if chunk and not chunk.isspace()), b"")
 
 
-def chunks_of(stream: BinaryIO, max_bytes: int | None = None) -> Iterator[bytes]:
-    """Read a stream in batch-sized pieces, through gzip if it is compressed."""
-    buffered = stream if hasattr(stream, "peek") else io.BufferedReader(stream)  # type: ignore[type-var]
-    is_gzip = cast("io.BufferedReader", buffered).peek(2).startswith(GZIP_MAGIC)
-    source = gzip.GzipFile(fileobj=buffered) if is_gzip else buffered
-    size = 0
+def _is_table(line: bytes) -> bool:
+    """Whether a lone line is a record of a feed that needs no header."""
     try:
-        while chunk := source.read(BATCH_BYTES):
-            size += len(chunk)
-            if max_bytes is not None and size > max_bytes:
-                raise InputTooLargeError(f"the body expands to more than {max_bytes:,} bytes")
-            yield chunk
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UnreadableInputError(f"not a whole gzip file: {error}") from error
+        return sniff(line)[1] == 0
+    except UnreadableInputError:
+        return False
+
+
+def _records_as_text(head: bytes, chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Give the first chunk and the rest as JSON or a table, with nothing round the records."""
+    refuse_other_kinds(head)
+    head = _first(chain([head.removeprefix(codecs.BOM_UTF8)], chunks))
+    if ends_lines_with_return(head):
+        head, chunks = with_line_feeds(head), map(with_line_feeds, chunks)
+    for _ in range(_MAX_ENVELOPES):
+        was_wrapped, chunks = unwrap(chain([head], chunks), head)
+        head = _first(chunks)
+        if not was_wrapped:
+            break
+    if nfdump_text.is_text(head):
+        chunks = map(nfdump_text.as_csv, whole_lines(chain([head], chunks)))
+        head = _first(chunks)
+    return head, chunks
 
 
 @contextmanager
@@ -162,10 +157,21 @@ def read_header(path: Path | str, names: Sequence[str] | None = None) -> tuple[s
     if names:
         return tuple(names)
     with opened(path) as stream:
-        head = next(chunks_of(stream), b"").removeprefix(codecs.BOM_UTF8)
-        if _is_binary(head):
-            stream.seek(0)
-            return binary.read_names(pa.PythonFile(stream, "r"), head)
-        if _JSON_START.match(head):
-            return first_keys(head)
-        return sniff(head)[0].header
+        if cast("io.BufferedReader", stream).peek(8).startswith(binary.MAGICS):
+            return binary.read_names(stream)
+        chunks = chunks_of(stream)
+        head = _first(chunks)
+        if head.startswith(binary.MAGICS):
+            with _saved(chain([head], chunks)) as copy:
+                return binary.read_names(copy)
+        head, _ = _records_as_text(head, chunks)
+        return first_keys(head) if is_json(head) else sniff(head)[0].header
+
+
+@contextmanager
+def _saved(chunks: Iterator[bytes]) -> Iterator[BinaryIO]:
+    """Parquet and Arrow files are read from their end."""
+    with TemporaryFile() as copy:
+        copy.writelines(chunks)
+        copy.seek(0)
+        yield copy

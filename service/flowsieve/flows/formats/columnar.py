@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from flowsieve.arrays import Floats, Indexes
 from flowsieve.errors import UnreadableInputError
-from flowsieve.flows.cells import as_floats, parse_numbers, show, tidy_text
+from flowsieve.flows.cells import as_floats, as_json_text, parse_further, show, tidy_text
+from flowsieve.flows.feed import Field
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.limits import MAX_NESTING
 from flowsieve.flows.plan import ID, Plan, Planner
-from flowsieve.flows.table import BadCell, Table
+from flowsieve.flows.table import BadCell, Ids, Table
 
 _UNITS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
@@ -39,12 +40,16 @@ def table_from_columns(
     for name, column in columns.items():
         try:
             if name == ID:
-                whole = pa.types.is_integer(column.type)
-                table.ids = (column if whole else _as_text(column)).to_pylist()
+                table.ids = Ids(_as_text(column), np.full(rows, pa.types.is_integer(column.type)))
+            elif plan.fields[name].listed and pa.types.is_nested(column.type):
+                cells = [
+                    None if cell is None else as_json_text(cell) for cell in column.to_pylist()
+                ]
+                texts[name] = pa.array(cells, pa.string())
             elif plan.fields[name].text:
                 texts[name] = _as_text(column)
             else:
-                numbers[plan.slots[name]], bad_rows = _as_numbers(column)
+                numbers[plan.slots[name]], bad_rows = _as_numbers(column, plan.fields[name])
                 if len(bad_rows):
                     shown = map(show, column.take(bad_rows).to_pylist())
                     table.bad_cells += map(BadCell, bad_rows.tolist(), repeat(name), shown)
@@ -73,7 +78,7 @@ def _as_text(column: pa.Array) -> pa.StringArray:
     return tidy_text(column.cast(pa.string()))
 
 
-def _as_numbers(column: pa.Array) -> tuple[Floats, Indexes]:
+def _as_numbers(column: pa.Array, field: Field) -> tuple[Floats, Indexes]:
     kind = column.type
     if pa.types.is_floating(kind) or pa.types.is_integer(kind):
         return column.to_numpy(zero_copy_only=False), np.empty(0, np.intp)
@@ -81,8 +86,11 @@ def _as_numbers(column: pa.Array) -> tuple[Floats, Indexes]:
         seconds = as_floats(column.cast(pa.int64())) / _UNITS_A_SECOND[kind.unit]
         return seconds, np.empty(0, np.intp)
     if pa.types.is_duration(kind):
-        raise pa.ArrowNotImplementedError("the field's own unit is lost")
-    return parse_numbers(column.cast(pa.string()))
+        if field.units_a_second is None:
+            raise pa.ArrowNotImplementedError("the field is no length of time")
+        ticks_a_unit = _UNITS_A_SECOND[kind.unit] / field.units_a_second
+        return as_floats(column.cast(pa.int64())) / ticks_a_unit, np.empty(0, np.intp)
+    return parse_further(column.cast(pa.string()), field.parse)
 
 
 def leaves(fields: Sequence[pa.Field], depth: int = 0) -> Iterator[tuple[str, tuple[int, ...]]]:
@@ -119,6 +127,8 @@ def read_pandas(frame: Any, planner: Planner) -> Flows:
         except (pa.ArrowException, OverflowError):
             return one_array(pa.array(column.astype("string"), from_pandas=True))
 
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)  # zat keeps Zeek's times there
     plan = planner.for_header(tuple(map(str, frame.columns.tolist())))
     slots = frame.take([plan.columns[name] for name in plan.slots], axis=1)
     # One column at a time costs more than scoring a thousand flows does.

@@ -3,10 +3,11 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from flowsieve.errors import InputTooLargeError
@@ -22,8 +23,14 @@ from flowsieve.flows.formats.dialect import (
     sniff,
     split_line,
 )
-from flowsieve.flows.formats.notation import may_be_number, plain_numbers, without_guesses
-from flowsieve.flows.limits import BATCH_RECORDS, MAX_RECORD_BYTES
+from flowsieve.flows.formats.lines import whole_lines
+from flowsieve.flows.formats.notation import (
+    GROUPED_DIGITS,
+    may_be_number,
+    plain_numbers,
+    without_guesses,
+)
+from flowsieve.flows.limits import BATCH_RECORDS, MAX_COMMENT_LINES, MAX_EMPTY_LINES
 from flowsieve.flows.plan import Plan, Planner
 from flowsieve.flows.table import Table
 
@@ -37,8 +44,9 @@ _MAX_LINES_IN_A_BLOCK = 4 * BATCH_RECORDS
 def read_delimited(
     chunks: Iterable[bytes], planner: Planner, names: tuple[str, ...] | None
 ) -> Iterator[Flows]:
-    plan, is_joined = None, False
-    for block in _blocks(chunks):
+    plan, is_joined, filler = None, False, _Filler()
+    for block, lines in chain.from_iterable(map(_bounded, filter(None, whole_lines(chunks)))):
+        comments, records = block.count(b"\n#") if b"#" in block else 0, 0
         for _ in range(_MAX_HEADERS_IN_A_BLOCK):
             if plan is None:
                 # A log that is being written may so far hold only the lines above its header.
@@ -49,10 +57,11 @@ def read_delimited(
             # Files joined end to end bring further headers, which show as faults until one is met.
             table, rest = None if is_joined else _read_block(block, dialect, plan), b""
             if table is None or table.bad_cells or table.broken_rows or b"#" in block:
-                records, rest = _until_other_header(block, dialect, plan)
-                if table is None or len(records) < len(block):
-                    table, is_joined = _read_block(records, dialect, plan), True
+                own, rest = _until_other_header(block, dialect, plan)
+                if table is None or len(own) < len(block):
+                    table, is_joined = _read_block(own, dialect, plan), True
             if len(table):
+                records += len(table)
                 yield Flows(plan, table)
             if not rest:
                 break
@@ -61,35 +70,38 @@ def read_delimited(
             raise InputTooLargeError(
                 f"the header changes {_MAX_HEADERS_IN_A_BLOCK} times in a batch"
             )
+        filler.count(lines, comments, records)
 
 
-def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Cut the input after whole lines, and make it valid UTF-8."""
-    pending = b""
-    for chunk in chunks:
-        pending += chunk if b"\n" in chunk else chunk.replace(b"\r", b"\n")
-        end = pending.rfind(b"\n") + 1
-        if len(pending) - end > MAX_RECORD_BYTES:
-            raise InputTooLargeError(f"a line is longer than {MAX_RECORD_BYTES:,} bytes")
-        if end:
-            yield from _bounded(pending[:end])
-        pending = pending[end:]
-    if pending:
-        yield from _bounded(pending + b"\n")
+class _Filler:
+    """Counts the lines that are no records, since no limit on records holds them back."""
+
+    def __init__(self) -> None:
+        self._comments = self._empty = 0
+
+    def count(self, lines: int, comments: int, records: int) -> None:
+        self._comments += comments - records
+        self._empty += lines - comments - 2 * records
+        if self._comments > MAX_COMMENT_LINES:
+            raise InputTooLargeError(f"over {MAX_COMMENT_LINES:,} lines are comments, not records")
+        if self._empty > MAX_EMPTY_LINES:
+            raise InputTooLargeError(f"over {MAX_EMPTY_LINES:,} lines are empty")
 
 
-def _bounded(block: bytes) -> Iterator[bytes]:
-    """Halve a block of very short lines, each of which costs a whole row of numbers."""
-    if len(block) > _MAX_LINES_IN_A_BLOCK * 8 and block.count(b"\n") > _MAX_LINES_IN_A_BLOCK:
-        middle = block.find(b"\n", len(block) // 2) + 1
-        if middle < len(block):
-            yield from _bounded(block[:middle])
-            yield from _bounded(block[middle:])
-            return
-    yield block if block.isascii() else block.decode(errors="replace").encode()
+def _bounded(block: bytes) -> Iterator[tuple[bytes, int]]:
+    """Halve a block of very short lines, each of which costs a whole row. Count the lines."""
+    lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+    if lines <= _MAX_LINES_IN_A_BLOCK:
+        yield block, lines
+        return
+    middle = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.find(b"\n") + 1
+    yield from _bounded(block[:middle])
+    yield from _bounded(block[middle:])
 
 
 def _read_block(block: bytes, dialect: Dialect, plan: Plan) -> Table:
+    if not block.isascii():
+        block = block.decode(errors="replace").encode()
     if dialect.spaced_tabs:
         block = block.replace(SPACED_TAB.encode(), dialect.delimiter.encode())
     if dialect.quoted and b'"' in block:
@@ -107,9 +119,12 @@ def _read_block(block: bytes, dialect: Dialect, plan: Plan) -> Table:
         cells, misshapen = _parse(re.sub(empty_row, b"", block), dialect, plan)
 
     unsure = () if dialect.decimal_mark else [plan.columns[name] for name in plan.slots]
+    grouped = _may_hold_grouped_digits(block, dialect, plan)
 
     def as_written(index: int) -> pa.StringArray:
         column = cells.column(str(index))
+        if index in grouped and pc.match_substring_regex(column, GROUPED_DIGITS).true_count:
+            column = plain_numbers(column, dialect.decimal_mark)
         return without_guesses(column) if index in unsure else column
 
     def respelt(index: int) -> pa.StringArray:
@@ -121,6 +136,15 @@ def _read_block(block: bytes, dialect: Dialect, plan: Plan) -> Table:
         table = table_from_columns(plan, cells.num_rows, respelt)
     table.broken_rows = misshapen
     return table
+
+
+def _may_hold_grouped_digits(block: bytes, dialect: Dialect, plan: Plan) -> list[int]:
+    """The columns that a caller asked for as text, and may yet find to be numbers."""
+    is_plain = not dialect.quoted or (dialect.delimiter == "," and b'"' not in block)
+    if is_plain or dialect.decimal_mark == ",":
+        return []
+    extra = (name for name in plan.texts if name not in {*plan.scored, *plan.feed.fields})
+    return [plan.columns[name] for name in extra]
 
 
 def _parse(block: bytes, dialect: Dialect, plan: Plan) -> tuple[pa.RecordBatch, dict[int, str]]:
@@ -202,7 +226,9 @@ def _until_other_header(block: bytes, dialect: Dialect, plan: Plan) -> tuple[byt
     pieces, kept_from, end = [], 0, 0
     while (found := block.find(marker.encode(), end)) >= 0:
         start, end = block.rfind(b"\n", 0, found) + 1, block.find(b"\n", found)
-        cells = split_line(block[start:end].decode().strip("\r\ufeff"), dialect.delimiter)
+        cells = split_line(
+            block[start:end].decode(errors="replace").strip("\r\ufeff"), dialect.delimiter
+        )
         if tuple(cells if dialect.quoted else cells[1:]) == dialect.header:
             pieces.append(block[kept_from:start])
             kept_from = end

@@ -51,8 +51,6 @@ def sniff(text: bytes, names: tuple[str, ...] | None = None) -> tuple[Dialect, i
             lines.append((line, start, offset))
         if len(lines) == _SAMPLE_LINES:
             break
-    if lines and "\0" in lines[0][0]:
-        raise UnreadableInputError("the input is not UTF-8 text, Parquet or Arrow")
     delimiter, rows, width = _split_best([line for line, _, _ in lines])
     mark = decimal_mark(rows, delimiter)
     for row, (_, start, end) in zip(rows, lines, strict=True):
@@ -63,7 +61,10 @@ def sniff(text: bytes, names: tuple[str, ...] | None = None) -> tuple[Dialect, i
             return Dialect(header, delimiter, mark), start
         if not names and _is_header(row, width):
             return Dialect(_fit(row, width), delimiter, mark), end
-    raise UnreadableInputError("the input is neither JSON nor a table with a header row")
+    raise UnreadableInputError(
+        "the input is text, but neither JSON nor a table with a header row; "
+        "export the records as JSON, or as CSV with their column names"
+    )
 
 
 @lru_cache(maxsize=32)

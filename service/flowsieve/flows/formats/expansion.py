@@ -1,6 +1,9 @@
 """Count what compact columns stand for, before any memory is spent on it."""
 
-from typing import Any
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,21 +11,52 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from flowsieve.errors import InputTooLargeError
+from flowsieve.flows.limits import MAX_BYTES_AT_ONCE, MAX_EXPANSION_RATIO
 
 NUMBER_BYTES = 8
 
 
+class Limit(NamedTuple):
+    """The bytes that an input may expand to, and how many of them may be held at one time."""
+
+    total: float
+    at_once: int
+
+    @classmethod
+    def of_file(cls, size: int) -> "Limit":
+        # A table may well be written as one batch, compressed a few times over.
+        return cls(MAX_BYTES_AT_ONCE + MAX_EXPANSION_RATIO * size, MAX_BYTES_AT_ONCE + 8 * size)
+
+    @classmethod
+    def of_pipe(cls) -> "Limit":
+        return cls(math.inf, MAX_BYTES_AT_ONCE)
+
+
 class Allowance:
-    """The bytes that an input may still expand to. None is no limit."""
+    """Counts bytes against a limit."""
 
-    def __init__(self, max_bytes: int | None) -> None:
-        self.max_bytes = max_bytes
-        self._spent = 0
+    def __init__(self, limit: Limit) -> None:
+        self._limit = limit
+        self._spent = self._held = 0
 
-    def spend(self, size: int) -> None:
+    def spend(self, size: int, *, held: bool = True) -> None:
         self._spent += max(size, 0)
-        if self.max_bytes is not None and self._spent > self.max_bytes:
-            raise InputTooLargeError(f"the columns expand to more than {self.max_bytes:,} bytes")
+        self._held += max(size, 0) * held
+        total, at_once = self._limit
+        if self._spent > total:
+            raise InputTooLargeError(f"the columns expand to more than {total:,} bytes")
+        if self._held > at_once:
+            raise InputTooLargeError(
+                f"the columns expand to more than {at_once:,} bytes at once; "
+                "write smaller batches or row groups"
+            )
+
+    @contextmanager
+    def for_a_while(self) -> Iterator[None]:
+        """What is spent inside is let go again."""
+        held = self._held
+        yield
+        self._held = held
 
 
 def written_out(column: pa.Array, allowance: Allowance) -> pa.Array:

@@ -23,22 +23,33 @@ _FOOTER_END = struct.Struct("<i6s")
 
 def check_ipc(body: pa.Buffer, allowance: Allowance, *, is_file: bool) -> None:
     for message in _file_messages(body) if is_file else pa.ipc.MessageReader.open_stream(body):
-        allowance.spend(message.metadata.size)
-        if message.type not in ("record batch", "dictionary"):
-            continue
-        root = _root(message.metadata)
-        batch = _child(root, _MESSAGE_HEADER)
-        if message.type == "dictionary":
-            batch = _child(batch, _DICTIONARY_DATA)
-        # A column of nulls or of runs takes no room, however long it is.
-        allowance.spend(sum(abs(cells) for cells, _ in _structs(batch, _BATCH_NODES, _PAIR)))
-        # Before version 5, compression was declared among the message's own metadata.
-        is_old = message.metadata_version < pa.ipc.MetadataVersion.V5
-        compressed = _slot(batch, _BATCH_COMPRESSION) or (is_old and _slot(root, _MESSAGE_METADATA))
-        for start, size in _structs(batch, _BATCH_BUFFERS, _PAIR):
-            if compressed and size:
-                size = max(size, *struct.unpack_from("<q", message.body, start))
-            allowance.spend(size)
+        check_message(message, allowance)
+
+
+def check_message(message: pa.ipc.Message, allowance: Allowance) -> None:
+    allowance.spend(message.metadata.size, held=False)
+    # A reader keeps every dictionary, and one batch at a time.
+    if message.type == "dictionary":
+        _check_buffers(message, allowance)
+    elif message.type == "record batch":
+        with allowance.for_a_while():
+            _check_buffers(message, allowance)
+
+
+def _check_buffers(message: pa.ipc.Message, allowance: Allowance) -> None:
+    root = _root(message.metadata)
+    batch = _child(root, _MESSAGE_HEADER)
+    if message.type == "dictionary":
+        batch = _child(batch, _DICTIONARY_DATA)
+    # A column of nulls or of runs takes no room, however long it is.
+    allowance.spend(sum(abs(cells) for cells, _ in _structs(batch, _BATCH_NODES, _PAIR)))
+    # Before version 5, compression was declared among the message's own metadata.
+    is_old = message.metadata_version < pa.ipc.MetadataVersion.V5
+    compressed = _slot(batch, _BATCH_COMPRESSION) or (is_old and _slot(root, _MESSAGE_METADATA))
+    for start, size in _structs(batch, _BATCH_BUFFERS, _PAIR):
+        if compressed and size:
+            size = max(size, *struct.unpack_from("<q", message.body, start))
+        allowance.spend(size)
 
 
 def _file_messages(body: pa.Buffer) -> Iterator[pa.ipc.Message]:

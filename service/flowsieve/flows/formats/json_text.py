@@ -22,6 +22,8 @@ _ENVELOPE = re.compile(rb'"flows"\s*:\s*\[')
 _BETWEEN_ELEMENTS = re.compile(rb"\}\s*,(?=\s*\{)")
 _BETWEEN_LINES = re.compile(rb'\n(?=[^\s"}\]])|\}\s*(?=\{"\w)')
 _PRETTY_RECORD = re.compile(r"^\{[ \t\r]*\n(?:[\s\"].*\n)*\}|^.*\S.*$", re.MULTILINE)
+_JSON_START = re.compile(rb"\s*[\[{]")
+_JSON_LINE = re.compile(rb'\n\{".*\}\r?$', re.MULTILINE)
 _SPACE = re.compile(r"\s*")
 _ANY = msgspec.json.Decoder()
 _LENIENT = json.JSONDecoder()
@@ -64,6 +66,11 @@ class Block:
         return Block(text, self.is_array)
 
 
+def is_json(head: bytes) -> bool:
+    """A log may begin with the tail of a record, or with a line of the shipper's own."""
+    return bool(_JSON_START.match(head) or _JSON_LINE.search(head, 0, 4096))
+
+
 def _opens_string(text: bytes) -> bool:
     if b"\\" in text:
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
@@ -90,7 +97,11 @@ def _reason(error: BaseException, offset: int = 0) -> str:
 
 
 def decode_blocks(
-    head: bytes, chunks: Iterable[bytes], decode: Callable[[Block], Decoded]
+    head: bytes,
+    chunks: Iterable[bytes],
+    decode: Callable[[Block], Decoded],
+    *,
+    longest: int = MAX_RECORD_BYTES,
 ) -> Iterator[Decoded | None]:
     """Decode an array, `{"flows": [...]}` or a run of objects. None marks a pause in the input."""
     start = _array_start(head)
@@ -102,27 +113,27 @@ def decode_blocks(
         size = BLOCK_BYTES
         while cut := between.search(pending, start + size):
             records = memoryview(pending)[start : cut.end() - is_array]
-            _check_size(len(records) - size, fault)
+            _check_size(len(records) - size, fault, longest)
             try:
                 text = b"".join((b"[", records, b"]")) if is_array else bytes(records)
                 decoded = decode(Block(text, is_array))
             except MALFORMED as error:
                 # The cut may have fallen inside a record, so look further before giving up.
                 fault, size = _reason(error, consumed + start - 1), 2 * len(records)
-                _check_size(size // 4, fault)
+                _check_size(size // 4, fault, longest)
                 continue
             yield decoded
             start, size, fault = cut.end(), BLOCK_BYTES, None
         chunk = next(source, None)
         if chunk is None:
             break
-        _check_size(len(pending) - start - size, fault)
+        _check_size(len(pending) - start - size, fault, longest)
         pending, consumed, start = pending[start:] + chunk, consumed + start, 0
         if not chunk and not is_array:
             start = pending.rfind(b"\n") + 1
             yield decode(Block(pending[:start], is_array=False))
             yield None
-    _check_size(len(pending) - start - size, fault)
+    _check_size(len(pending) - start - size, fault, longest)
     try:
         last = pending[start:]
         if is_array:
@@ -133,12 +144,12 @@ def decode_blocks(
     yield decoded
 
 
-def _check_size(size: int, fault: str | None) -> None:
-    if size <= MAX_RECORD_BYTES:
+def _check_size(size: int, fault: str | None, longest: int) -> None:
+    if size <= longest:
         return
     if fault:
         raise UnreadableInputError(f"not JSON: {fault}")
-    raise InputTooLargeError(f"a record is longer than {MAX_RECORD_BYTES:,} bytes")
+    raise InputTooLargeError(f"a record is longer than {longest:,} bytes")
 
 
 def _array_start(head: bytes) -> int:

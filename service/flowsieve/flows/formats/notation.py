@@ -12,6 +12,7 @@ DecimalMark = Literal[".", ","] | None
 
 _SPACES = " '\u00a0\u202f\u2019"
 _MINUS = "\u2212"
+GROUPED_DIGITS = rf"\d[,{_SPACES}]\d{{3}}"
 # `1,234` and `1.234` could be either notation, so they are no evidence.
 _SHOWS_POINT_NOTATION = re.compile(
     r"-?(0\.\d+|\d{4,}\.\d+|[\d,]+\.(\d\d?|\d{4,})|[\d,]+,\d{3}\.\d+)([eE][+-]?\d+)?"

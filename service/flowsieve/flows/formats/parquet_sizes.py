@@ -10,12 +10,14 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from flowsieve.errors import InputTooLargeError
-from flowsieve.flows.formats.expansion import NUMBER_BYTES, Allowance
+from flowsieve.flows.formats.expansion import NUMBER_BYTES, Allowance, Limit
 from flowsieve.flows.formats.thrift import I32, I64, LIST, STRUCT, Struct, ThriftReader
 from flowsieve.flows.limits import MEGABYTE
 
 # A footer can take a few hundred times its size once parsed.
 MAX_FOOTER_BYTES = MEGABYTE
+# A large file has many row groups.
+_MAX_FILE_FOOTER_BYTES = 32 * MEGABYTE
 
 _ROW_GROUPS, _CHUNKS, _CHUNK_METADATA = (4, LIST), (1, LIST), (3, STRUCT)
 _CODEC, _CHUNK_VALUES, _DATA_OFFSET, _DICTIONARY_OFFSET = (4, I32), (5, I64), (9, I64), (11, I64)
@@ -35,14 +37,16 @@ _LENGTH = struct.Struct("<I")
 _PAGE_BYTES, _ENTRY_BYTES = 1024, 24
 
 
-def read_footer(body: pa.Buffer) -> Struct:
+def read_footer(body: pa.Buffer, limit: Limit) -> Struct:
     size, magic = struct.unpack("<I4s", body[-8:])
     if magic != b"PAR1" or size > body.size - 8:
         raise ValueError("it does not end in a footer")
-    if size > MAX_FOOTER_BYTES:
-        raise InputTooLargeError(
-            f"the Parquet footer is over {MAX_FOOTER_BYTES:,} bytes; write fewer row groups"
-        )
+    most = MAX_FOOTER_BYTES
+    if limit.total > limit.at_once:
+        most = min(most + body.size // 2, _MAX_FILE_FOOTER_BYTES)
+    if size > most:
+        problem = f"the Parquet footer is over {most:,} bytes; write fewer row groups"
+        raise InputTooLargeError(problem)
     return ThriftReader(memoryview(body[-8 - size : -8]).cast("B")).struct()
 
 
@@ -53,12 +57,14 @@ def widest_row(
 
     `widths` has the size of each column's values, or None for text.
     """
-    total = 0
-    for index, width in widths.items():
-        chunks = [group[_CHUNKS][index][_CHUNK_METADATA] for group in footer[_ROW_GROUPS]]
-        longest = [_longest_repeated(body, chunk, width is None, allowance) for chunk in chunks]
-        total += max(NUMBER_BYTES, width or 0, *longest)
-    return total
+    longest = {index: max(NUMBER_BYTES, width or 0) for index, width in widths.items()}
+    for group in footer[_ROW_GROUPS]:
+        with allowance.for_a_while():
+            for index, width in widths.items():
+                chunk = group[_CHUNKS][index][_CHUNK_METADATA]
+                found = _longest_repeated(body, chunk, width is None, allowance)
+                longest[index] = max(longest[index], found)
+    return sum(longest.values())
 
 
 def _longest_repeated(body: pa.Buffer, chunk: Struct, is_text: bool, allowance: Allowance) -> int:
@@ -66,7 +72,7 @@ def _longest_repeated(body: pa.Buffer, chunk: Struct, is_text: bool, allowance: 
     if 0 < chunk.get(_DICTIONARY_OFFSET, 0) < position:
         position = chunk[_DICTIONARY_OFFSET]
     pages = ThriftReader(memoryview(body).cast("B"), position)
-    values = longest = 0
+    values = longest = largest_page = 0
     while values < chunk[_CHUNK_VALUES]:
         header = pages.struct()
         page = body.slice(pages.position, header[_STORED_SIZE])
@@ -74,8 +80,13 @@ def _longest_repeated(body: pa.Buffer, chunk: Struct, is_text: bool, allowance: 
         size = max(header[_DECODED_SIZE], page.size)
         own_header, encoding = _OWN_HEADERS[header[_PAGE_TYPE]]
         count = max(header[own_header][_PAGE_VALUES], 0)
-        allowance.spend(_PAGE_BYTES + size + count)
-        if header[_PAGE_TYPE] != _DICTIONARY_PAGE:
+        # A reader holds a column's dictionary, and one of its other pages at a time.
+        is_dictionary = header[_PAGE_TYPE] == _DICTIONARY_PAGE
+        held = size + count if is_dictionary else max(size - largest_page, 0)
+        allowance.spend(held)
+        allowance.spend(_PAGE_BYTES + size + count - held, held=False)
+        if not is_dictionary:
+            largest_page = max(largest_page, size)
             values += count
             if header[own_header][encoding] == _SHARED_PREFIXES:
                 longest = max(longest, size)

@@ -51,7 +51,7 @@ class Records:
         if not isinstance(record, dict | Mapping):
             problem = f"expected a record with named fields, got {type(record).__name__}"
             return record.problem if isinstance(record, Unreadable) else problem, ()
-        flat = _flatten(record) if dict in map(type, record.values()) else record
+        flat = flatten(record) if dict in map(type, record.values()) else record
         keys = tuple(flat)
         key_set = self.key_sets.get(keys)
         if key_set is None:
@@ -85,11 +85,11 @@ class Records:
         return planner.choose(ranked[1], self.header(ranked[1]), sparse=True)
 
 
-def _flatten(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
+def flatten(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
     flat = {}
     for key, value in record.items():
         if isinstance(value, dict) and depth < MAX_NESTING:
-            flat.update(_flatten(value, f"{prefix}{key}.", depth + 1))
+            flat.update(flatten(value, f"{prefix}{key}.", depth + 1))
         else:
             flat[f"{prefix}{key}"] = value
     return flat

@@ -14,10 +14,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from flowsieve.flows.cells import parse_numbers, show, tidy_text
+from flowsieve.flows.cells import as_json_text, parse_further, show, tidy_text
 from flowsieve.flows.plan import ID, Plan
 from flowsieve.flows.table import BadCell, Table
 
+_PLAIN_TEXTS = frozenset((str, type(None)))
 _PLAIN_IDS = frozenset((str, int, type(None)))
 
 
@@ -37,7 +38,7 @@ class TableBuilder:
             self.texts[ID] = []
         self._pack = _packer(len(plan.slots))
         self._packed: list[bytes] = []
-        self._spelt_out: list[tuple[int, int, str]] = []
+        self._spelt_out: dict[int, dict[int, str]] = {}
         self.broken: dict[int, str] = {}
 
     def __len__(self) -> int:
@@ -86,22 +87,32 @@ class TableBuilder:
                 return float(cell)
             except (OverflowError, ValueError):
                 cell = "a number out of range"
-        self._spelt_out.append((self.rows, slot, _text(cell)))
+        self._spelt_out.setdefault(slot, {})[self.rows] = _text(cell)
         return None
 
     def build(self) -> Table:
         plan = self.plan
         numbers = np.frombuffer(bytearray().join(self._packed)).reshape(self.rows, len(plan.slots))
-        texts = {name: _text_column(self.texts[name]) for name in plan.texts}
+        texts = {name: self._text_column(name) for name in plan.texts}
         table = Table(numbers, plan.slots, texts, broken_rows=self.broken)
         if ID in self.texts:
             table.ids = _ids(self.texts[ID])
-        if self._spelt_out:
-            rows, slots, cells = zip(*self._spelt_out, strict=True)
-            numbers[rows, slots], bad = parse_numbers(pa.array(cells, pa.string()))
-            names = list(plan.slots)
-            table.bad_cells = [BadCell(rows[i], names[slots[i]], show(cells[i])) for i in bad]
+        for name, slot in plan.slots.items():
+            if spelt_out := self._spelt_out.get(slot):
+                rows, cells = list(spelt_out), list(spelt_out.values())
+                parse = plan.fields[name].parse
+                numbers[rows, slot], bad = parse_further(pa.array(cells, pa.string()), parse)
+                table.bad_cells += (BadCell(rows[i], name, show(cells[i])) for i in bad)
         return table
+
+    def _text_column(self, name: str) -> pa.StringArray:
+        cells = self.texts[name]
+        if self.plan.fields[name].listed:
+            cells = [as_json_text(cell) if isinstance(cell, list) else cell for cell in cells]
+        with suppress(UnicodeError):
+            if _PLAIN_TEXTS.issuperset(map(type, cells)):
+                return tidy_text(pa.array(cells, pa.string()))
+        return tidy_text(pa.array(list(map(_text_cell, cells)), pa.string()))
 
 
 def _text(cell: object) -> str:
@@ -115,20 +126,9 @@ def _is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, float) and not math.isfinite(cell))
 
 
-def _text_column(cells: list[Any]) -> pa.StringArray:
-    kinds = set(map(type, cells)) - {type(None)}
-    with suppress(UnicodeError, OverflowError):
-        if kinds <= {str}:
-            return tidy_text(pa.array(cells, pa.string()))
-        if kinds == {int}:
-            return pa.array(cells, pa.int64()).cast(pa.string())
-        if kinds == {float}:
-            return pa.array(cells, pa.float64(), from_pandas=True).cast(pa.string())
-    return tidy_text(pa.array(list(map(_text_cell, cells)), pa.string()))
-
-
 def _text_cell(cell: object) -> str | None:
-    """Spell a number as Arrow does, so that its text does not depend on its neighbours' types."""
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
     if _is_blank(cell):
         return None
     return _text(cell).removesuffix(".0") if isinstance(cell, float) else _text(cell)

@@ -38,7 +38,7 @@ class Queries:
             data[at : at + 2],
             data[at + 2 : at + 4],
         ):
-            return None
+            return
         with suppress(IndexError, ValueError, struct.error):
             # Over TCP, a message starts with its length, which some clients send by itself.
             message = data[at + (8 if protocol == UDP else (data[at + 12] >> 4) * 4) :]
