@@ -57,6 +57,20 @@ def test_a_ramp_lies_between_observed_values():
     assert ramp == pytest.approx([-1, -1, 1, 1, 0], abs=1e-6)
 
 
+def test_close_cuts_tell_repeated_values_apart_whatever_their_last_digit():
+    ports = np.float32([1, 1.0001, 1.0002, 1.0003])
+    kernel, bias = ramp_layer(np.c_[ports.repeat(20)], [(0, float(port)) for port in ports[1:]])
+    for error in (-1e-6, 0, 1e-6):
+        ramps = np.clip(np.c_[ports + np.float32(error)] @ kernel + bias, -1, 1)[:, 1:]
+        assert ramps.tolist() == [[-1, -1, -1], [1, -1, -1], [1, 1, -1], [1, 1, 1]]
+
+
+def test_close_cuts_among_measurements_stay_gentle():
+    features = np.random.default_rng(0).normal(size=(5000, 1)).astype(np.float32)
+    kernel, _ = ramp_layer(features, [(0, 0.1), (0, 0.101), (0, 0.102)])
+    assert kernel.max() == 32
+
+
 def test_mixing_keeps_related_columns_together_and_augmented_rows_in_their_class():
     random = np.random.default_rng(0)
     features = random.normal(size=(300, 14)).astype(np.float32)
