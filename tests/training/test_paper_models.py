@@ -9,7 +9,7 @@ from tests.support.tasks import blobs, task_of
 
 from flowsieve_training.core.graphs import chain, run_graph
 from flowsieve_training.core.registry import Choice
-from flowsieve_training.models.keras_loop import network_graph, predict
+from flowsieve_training.models.keras_runtime import network_graph, predict
 from flowsieve_training.plugins import MODELS
 from flowsieve_training.recipe import load_recipe
 

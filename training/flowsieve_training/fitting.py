@@ -5,6 +5,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,6 +13,7 @@ import onnx
 from flowsieve.arrays import Matrix
 from flowsieve.detection.manifest import AttackClass, Thresholds
 from flowsieve.schema import Input
+from flowsieve_training.core.checkpoints import Checkpoints
 from flowsieve_training.core.graphs import GraphBuilder, chain, column_graph, run_graph
 from flowsieve_training.core.model import Fitted, History
 from flowsieve_training.core.registry import Choice, RecipeError, Settings, TrainingDataError
@@ -68,6 +70,7 @@ class Trained:
     """Training rows by class, before and after the shared steps."""
     seconds: float
     cpu_seconds: float
+    """Both include the time in checkpoints, which was counted on the recipe's clock."""
     step_histories: dict[str, History]
     """Of the steps that train a network, by stage and name."""
 
@@ -97,18 +100,25 @@ class _Prepared:
     histories: dict[str, History] = field(default_factory=dict)
 
 
-def fit(recipe: Recipe, split: Split, progress: Progress = quiet) -> Trained:
+def fit(
+    recipe: Recipe, split: Split, progress: Progress = quiet, checkpoint_folder: Path | None = None
+) -> Trained:
+    """Fit the recipe. With a folder, networks save their state there and go on from it."""
     started, cpu_started = time.monotonic(), time.process_time()
-    if recipe.tuning:
-        without_test = replace(split, test=split.test.take(np.zeros(0, np.intp)))
-        untuned = recipe.model_copy(update={"tuning": None})
-        tuner = TUNERS.build(recipe.tuning)
-        assert isinstance(tuner, Tuner)
-        tuned = tuner.tune(untuned, without_test, progress)
-        recipe = tuned.model_copy(update={"tuning": recipe.tuning})
-    recipe = recipe.resolved()
-    end = recipe.clock() + (recipe.time_budget or math.inf)
-    task = replace(_first_task(split, recipe.seed), progress=progress, clock=recipe.clock)
+    checkpoints = checkpoint_folder and Checkpoints(
+        checkpoint_folder, recipe.resolved().model_dump_json()
+    )
+
+    def restored() -> float:
+        return checkpoints.restored_seconds if checkpoints else 0
+
+    def clock() -> float:
+        return recipe.clock() + restored()
+
+    recipe = _tuned(recipe, split, progress, checkpoints).resolved()
+    end = clock() + (recipe.time_budget or math.inf)
+    task = _first_task(split, recipe.seed)
+    task = replace(task, progress=progress, clock=clock, checkpoints=checkpoints)
     counts_before = task.class_counts()
     shared = _apply(recipe.steps, _until(task, end, _SHARED_STEPS_SHARE))
     task = shared.task
@@ -125,10 +135,30 @@ def fit(recipe: Recipe, split: Split, progress: Progress = quiet) -> Trained:
         multiclass=multiclass,
         counts_before=counts_before,
         counts_after=task.class_counts(),
-        seconds=time.monotonic() - started,
-        cpu_seconds=time.process_time() - cpu_started,
+        seconds=time.monotonic() - started + restored(),
+        cpu_seconds=time.process_time() - cpu_started + restored(),
         step_histories=shared.histories | binary.step_histories | multiclass.step_histories,
     )
+
+
+def _tuned(
+    recipe: Recipe, split: Split, progress: Progress, checkpoints: Checkpoints | None
+) -> Recipe:
+    if not recipe.tuning:
+        return recipe
+    if checkpoints:
+        path = checkpoints.path("tuning", split.train.features, split.train.labels)
+        if stored := checkpoints.load(path):
+            return Recipe.model_validate_json(str(stored["recipe"]))
+    started, tuner = recipe.clock(), TUNERS.build(recipe.tuning)
+    assert isinstance(tuner, Tuner)
+    without_test = replace(split, test=split.test.take(np.zeros(0, np.intp)))
+    tuned = tuner.tune(recipe.model_copy(update={"tuning": None}), without_test, progress)
+    tuned = tuned.model_copy(update={"tuning": recipe.tuning})
+    if checkpoints:
+        arrays = {"recipe": np.array(tuned.model_dump_json())}
+        checkpoints.save(path, arrays, recipe.clock() - started)
+    return tuned
 
 
 def _first_task(split: Split, seed: int) -> Task:

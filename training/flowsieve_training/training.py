@@ -17,6 +17,7 @@ from flowsieve.detection.manifest import (
     Provenance,
 )
 from flowsieve.schema import Input
+from flowsieve_training.core.checkpoints import checkpoint_folder, remove_checkpoints
 from flowsieve_training.core.graphs import chain, cpu_only_operators, run_graph
 from flowsieve_training.core.task import Progress, quiet
 from flowsieve_training.datasets.labelled import LabelledFlows
@@ -57,12 +58,15 @@ def train(
     progress: Progress = quiet,
     card_sections: Sequence[str] = (),
 ) -> Run:
-    """Write a bundle to `out`, named after that folder unless a `name` is given."""
+    """Write a bundle to `out`, named after that folder unless a `name` is given.
+
+    A run that was stopped goes on from the checkpoints that it left beside `out`.
+    """
     recipe.resolved()  # a wrong setting or folder should not wait for the data to be read
     check_destination(out)
     if not isinstance(data, Split):
         data = split_rows(read_rows(recipe.data, data, progress=progress), recipe.split)
-    trained = fit(recipe, data, progress)
+    trained = fit(recipe, data, progress, checkpoint_folder(out))
     files = {}
     if recipe.edge:
         inputs = [given.model_dump(mode="json") for given in trained.inputs]
@@ -71,7 +75,9 @@ def train(
             {"view": data.train.view, "inputs": inputs}
         ).encode()
         trained, data = _behind_encoder(trained, data)
-    return _export(trained, data, out, name or out.resolve().name, files, progress, card_sections)
+    run = _export(trained, data, out, name or out.resolve().name, files, progress, card_sections)
+    remove_checkpoints(checkpoint_folder(out))
+    return run
 
 
 def _export(

@@ -11,7 +11,7 @@ from flowsieve.arrays import Indexes, Matrix
 from flowsieve_training.core.graphs import run_graph
 from flowsieve_training.core.task import StageName
 from flowsieve_training.models.default.layers import Weights, build_network
-from flowsieve_training.models.keras_loop import predict, start_seeded
+from flowsieve_training.models.keras_runtime import predict, start_seeded
 
 _BATCH = 256
 _BATCHES_PER_CALL = 50

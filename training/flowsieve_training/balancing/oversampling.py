@@ -77,9 +77,11 @@ class BorderlineSmote(Oversampler):
 class ClassWeights(RowStep):
     """Weigh rows so that every class counts the same in the loss."""
 
+    power: float = Field(1, gt=0, le=1, description="Below 1, rare classes count for less.")
+
     def resample(self, task: Task) -> Part:
-        weights = compute_sample_weight("balanced", task.train.labels)
-        return replace(task.train, weights=weights.astype(np.float32))
+        weights = compute_sample_weight("balanced", task.train.labels) ** self.power
+        return replace(task.train, weights=(weights / weights.mean()).astype(np.float32))
 
 
 def _sampled(sampler: Any, train: Part) -> Matrix:

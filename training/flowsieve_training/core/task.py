@@ -10,6 +10,7 @@ import numpy as np
 
 from flowsieve.arrays import Indexes, Mask, Matrix
 from flowsieve.schema import Input
+from flowsieve_training.core.checkpoints import Checkpoints
 
 StageName = Literal["shared", "binary", "multiclass"]
 Progress = Callable[[str, float], None]
@@ -63,6 +64,7 @@ class Task:
     clock: Callable[[], float] = time.monotonic
     benign: Matrix | None = None
     """In the multiclass stage, a sample of the benign training rows."""
+    checkpoints: Checkpoints | None = None
 
     def class_counts(self) -> dict[str, int]:
         counts = np.bincount(self.train.labels, minlength=len(self.classes))

@@ -11,7 +11,8 @@ from flowsieve.schema import Input
 from flowsieve_training.core.registry import RecipeError
 from flowsieve_training.core.steps import ColumnStep, Transform
 from flowsieve_training.core.task import Task
-from flowsieve_training.models.keras_loop import fit_network, network_graph, start_seeded
+from flowsieve_training.models.keras_loop import Examples, Trainer, shuffled_batches
+from flowsieve_training.models.keras_runtime import network_graph, start_seeded
 
 
 class Autoencoder(ColumnStep):
@@ -37,16 +38,11 @@ class Autoencoder(ColumnStep):
         codes = self._dense(self._stack(rows, self.hidden, self.l2), self.codes, self.l2)
         rebuilt = layers.Dense(width)(self._stack(codes, self.hidden[::-1], l2=0))
         network = keras.Model(rows, rebuilt)
-        network.compile(keras.optimizers.Adam(self.learning_rate), "mse", steps_per_execution=32)
-        history = fit_network(
-            network,
-            task,
-            epochs=self.epochs,
-            activity="Training the autoencoder",
-            x=features,
-            y=features,
-            batch_size=self.batch_size,
-        )
+        optimizer = keras.optimizers.Adam(self.learning_rate)
+        trainer = Trainer(network, optimizer, keras.losses.MeanSquaredError(), self.epochs)
+        batches = shuffled_batches(len(features), self.batch_size, task.seed)
+        examples = Examples(features, features, None, batches)
+        history = trainer.fit(task, examples, None, f"the {task.stage} autoencoder")
         if self.output == "reconstruction":
             return Transform(network_graph(network, width), task.columns, history)
         columns = tuple(Input(name=f"code_{number}") for number in range(self.codes))

@@ -4,14 +4,12 @@ import math
 
 import keras
 import numpy as np
-import tensorflow as tf
 from pydantic import Field, PositiveInt
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from flowsieve_training.core.model import Fitted, History, Model
 from flowsieve_training.core.task import Part, Task
-from flowsieve_training.models import keras_loop
 from flowsieve_training.models.default.distillation import (
     DistillationSet,
     binary_set,
@@ -26,8 +24,10 @@ from flowsieve_training.models.default.layers import (
 )
 from flowsieve_training.models.default.ramps import ramp_layer
 from flowsieve_training.models.default.teacher import Cut
+from flowsieve_training.models.keras_loop import Examples, Trainer
+from flowsieve_training.models.keras_runtime import predict, start_seeded
 
-_BATCHES_PER_CALL = 20
+_FEWEST_BATCHES = 20
 _WARM_UP_SHARE = 0.05
 _FEWEST_TO_CALIBRATE = 200
 # Validation rows that are all very familiar must not make a near miss unknown.
@@ -52,11 +52,13 @@ class RampNetwork(Model):
     )
 
     def fit(self, task: Task) -> Fitted:
-        keras_loop.start_seeded(task.seed)
+        start_seeded(task.seed)
         random = np.random.default_rng(task.seed)
         binary = task.stage == "binary"
-        task.progress(f"Training the {task.stage} stage", 0)
+        activity = f"Fitting the teacher of the {task.stage} stage"
+        task.progress(activity, 0)
         examples, cuts = self.distillation_set(task, random)
+        task.progress(activity, 1)
         seen = [task.train.features] if task.benign is None else [task.train.features, task.benign]
         ramps = ramp_layer(np.concatenate(seen), cuts)
         widths = (*self.widths, 1 if binary else len(task.classes) + 1)
@@ -65,7 +67,7 @@ class RampNetwork(Model):
         if not binary:
             calibrate(network, task.validation, self.unknown_share)
         return Fitted(
-            predict=lambda rows: probabilities(keras_loop.predict(network, rows), task.stage),
+            predict=lambda rows: probabilities(predict(network, rows), task.stage),
             graph=Weights.from_network(network).graph(task.stage),
             parameters=sum(math.prod(each.shape) for each in network.trainable_weights),
             history=history,
@@ -88,18 +90,10 @@ class RampNetwork(Model):
         random: np.random.Generator,
     ) -> History:
         rows = min(len(task.train) * examples.frequencies.sum(), self.epoch_rows)
-        batches = math.ceil(rows / self.batch_size / _BATCHES_PER_CALL) * _BATCHES_PER_CALL
+        batches = math.ceil(rows / self.batch_size / _FEWEST_BATCHES) * _FEWEST_BATCHES
         total = batches * self.epochs
         frequencies = examples.frequencies / examples.frequencies.sum()
-        drawn = random.choice(len(frequencies), (total, self.batch_size), p=frequencies).astype(
-            np.int32
-        )
-        columns = [
-            tf.constant(each) for each in (examples.features, examples.targets, examples.weights)
-        ]
-        data = tf.data.Dataset.from_tensor_slices(drawn).map(
-            lambda batch: tuple(tf.gather(column, batch) for column in columns)
-        )
+        drawn = random.choice(len(frequencies), (total, self.batch_size), p=frequencies)
         warm_up = int(total * _WARM_UP_SHARE)
         rate = keras.optimizers.schedules.CosineDecay(
             0.0, total - warm_up, warmup_target=self.learning_rate, warmup_steps=warm_up
@@ -107,30 +101,19 @@ class RampNetwork(Model):
         binary = task.stage == "binary"
         losses = keras.losses
         loss = losses.BinaryCrossentropy if binary else losses.SparseCategoricalCrossentropy
-        network.compile(
-            keras.optimizers.AdamW(rate, self.weight_decay, beta_2=0.99),
-            loss(from_logits=True),
-            steps_per_execution=_BATCHES_PER_CALL,
-            jit_compile=False,
-        )
+        optimizer = keras.optimizers.AdamW(rate, self.weight_decay, beta_2=0.99)
         validation = task.validation.take(random.permutation(len(task.validation))[:4096])
-        return keras_loop.fit_network(
-            network,
-            task,
-            epochs=self.epochs,
-            x=data,
-            steps_per_epoch=batches,
-            shuffle=False,
-            validation_data=(validation.features, validation.labels) if len(validation) else None,
-            validation_batch_size=4096,
-        )
+        by_epoch = np.split(drawn, self.epochs)
+        data = Examples(examples.features, examples.targets, examples.weights, by_epoch.__getitem__)
+        trainer = Trainer(network, optimizer, loss(from_logits=True), self.epochs)
+        return trainer.fit(task, data, validation, f"the {task.stage} stage")
 
 
 def calibrate(network: keras.Model, validation: Part, unknown_share: float) -> None:
     """Set stage 2's temperature, and how readily it says `unknown`, in its last layer."""
     kernel, bias = network.layers[-1].get_weights()
     if len(validation) >= _FEWEST_TO_CALIBRATE:
-        logits = keras_loop.predict(network, validation.features)
+        logits = predict(network, validation.features)
         rows = np.arange(len(validation))
 
         def loss(scale: float) -> float:

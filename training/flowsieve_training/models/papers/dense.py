@@ -9,8 +9,6 @@ from flowsieve_training.models.papers.network import Network, batch_normalised
 class Mlp(Network):
     """A multilayer perceptron."""
 
-    batches_per_call = 32
-
     sizes: tuple[PositiveInt, ...] = Field((64, 64), min_length=1)
 
     def body(self, rows: KerasTensor) -> KerasTensor:

@@ -1,8 +1,8 @@
 """What the papers' networks share: Adam, a rate schedule, and a sigmoid or softmax output."""
 
 from abc import abstractmethod
-from dataclasses import replace
-from typing import ClassVar, Literal
+from functools import partial
+from typing import Literal
 
 import keras
 from keras import KerasTensor, layers
@@ -11,58 +11,67 @@ from pydantic import Field, PositiveInt
 from flowsieve_training.core.model import Fitted, Model
 from flowsieve_training.core.task import Task
 from flowsieve_training.datasets.sampling import distinct_rows
-from flowsieve_training.models.keras_loop import fit_network, fitted_network, start_seeded
+from flowsieve_training.models.keras_loop import Examples, Trainer, shuffled_batches
+from flowsieve_training.models.keras_runtime import network_graph, predict, start_seeded
+from flowsieve_training.models.schedules import plateau_rate
 
 
 class Network(Model):
-    batches_per_call: ClassVar[int] = 1
-    """More saves a small network Python's overhead, but the clock is read less often."""
-
     epochs: PositiveInt = 50
     batch_size: PositiveInt = 128
     learning_rate: float = Field(0.001, gt=0)
     schedule: Literal["constant", "plateau", "exponential"] = "constant"
     dropout: float = Field(0, ge=0, lt=1)
+    patience: int = Field(10, ge=0, description="Stop after so many epochs without a gain.")
+    xla: bool = Field(False, description="Compile each update with XLA.")
+    bfloat16: bool = Field(False, description="Compute in bfloat16. The weights stay float32.")
 
     @abstractmethod
     def body(self, rows: KerasTensor) -> KerasTensor:
         """Build every layer but the output."""
 
-    def build(self, width: int, outputs: int) -> keras.Model:
+    def build(self, width: int, outputs: int, policy: str = "float32") -> keras.Model:
         rows = keras.Input((width,))
+        keras.config.set_dtype_policy(policy)
+        try:
+            hidden = self.body(rows)
+        finally:
+            keras.config.set_dtype_policy("float32")
         activation = "sigmoid" if outputs == 1 else "softmax"
-        return keras.Model(rows, layers.Dense(outputs, activation)(self.body(rows)))
+        return keras.Model(rows, layers.Dense(outputs, activation)(hidden))
 
-    def fit(self, task: Task) -> Fitted:
-        start_seeded(task.seed)
-        # A few rows that a flood repeats would otherwise decide the schedule and the best epoch.
-        task = replace(
-            task, validation=task.validation.take(distinct_rows(task.validation.features)[0])
-        )
-        binary = task.stage == "binary"
-        network = self.build(len(task.columns), 1 if binary else len(task.classes))
+    def trainer(self, width: int, outputs: int) -> Trainer:
         rate = self.learning_rate
         if self.schedule == "exponential":
             rate = keras.optimizers.schedules.ExponentialDecay(rate, 10_000, 0.9)
-        network.compile(
+        losses = keras.losses
+        return Trainer(
+            self.build(width, outputs, "mixed_bfloat16" if self.bfloat16 else "float32"),
             keras.optimizers.Adam(rate),
-            "binary_crossentropy" if binary else "sparse_categorical_crossentropy",
-            metrics=["accuracy"],
-            steps_per_execution=self.batches_per_call,
+            losses.BinaryCrossentropy() if outputs == 1 else losses.SparseCategoricalCrossentropy(),
+            self.epochs,
+            keep_best=True,
+            patience=self.patience,
+            learning_rate=partial(plateau_rate, rate) if self.schedule == "plateau" else None,
+            xla=self.xla,
         )
-        network.optimizer.build(network.trainable_variables)  # or the update is traced twice
-        part = "val_" if len(task.validation) else ""
-        # It never stops early. It is here to go back to the best epoch's weights.
-        keep_best = keras.callbacks.EarlyStopping(
-            f"{part}accuracy", patience=self.epochs, restore_best_weights=True
-        )
-        callbacks = [keep_best]
-        if self.schedule == "plateau":
-            callbacks.append(keras.callbacks.ReduceLROnPlateau(f"{part}loss", 0.5, 2, min_lr=1e-5))
-        history = fit_network(
-            network, task, epochs=self.epochs, batch_size=self.batch_size, callbacks=callbacks
-        )
-        return fitted_network(network, task, history)
+
+    def fit(self, task: Task) -> Fitted:
+        start_seeded(task.seed)
+        train, width = task.train, len(task.columns)
+        outputs = 1 if task.stage == "binary" else len(task.classes)
+        # A few rows that a flood repeats would otherwise decide the schedule and the best epoch.
+        validation = task.validation.take(distinct_rows(task.validation.features)[0])
+        batches = shuffled_batches(len(train), self.batch_size, task.seed)
+        examples = Examples(train.features, train.labels, train.weights, batches)
+        trainer = self.trainer(width, outputs)
+        history = trainer.fit(task, examples, validation, f"the {task.stage} stage")
+        network = trainer.network
+        if self.bfloat16:
+            network = self.build(width, outputs)
+            network.set_weights(trainer.network.get_weights())
+        graph = network_graph(network, width)
+        return Fitted(partial(predict, network), graph, network.count_params(), history)
 
     def dropped(self, rows: KerasTensor) -> KerasTensor:
         return layers.Dropout(self.dropout)(rows)

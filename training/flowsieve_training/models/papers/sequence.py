@@ -57,7 +57,9 @@ class SequenceBlocks(Network):
             case "bigru":
                 # Left rolled, it exports as an ONNX Loop, which keeps the bundle off the GPU.
                 unroll = sequence.shape[1] <= _UNROLLED_UP_TO
-                recurrence = layers.GRU(self.units, return_sequences=True, unroll=unroll)
+                recurrence = layers.GRU(
+                    self.units, return_sequences=True, unroll=unroll, use_cudnn=False
+                )
                 return layers.Bidirectional(recurrence)(sequence)
             case "attention":
                 return transformer_block(sequence, self.units, self.heads, self.dropout)

@@ -56,4 +56,6 @@ class Ensemble(Network):
             return transformer_block(sequence, self.embedding, self.heads, self.dropout)
         if name == "cnn":
             return convolved(sequence, self.filters, pool=False)
-        return layers.LSTM(self.units)(layers.LSTM(self.units, return_sequences=True)(sequence))
+        # With cuDNN the graph would hold an operator that cannot be exported.
+        sequence = layers.LSTM(self.units, return_sequences=True, use_cudnn=False)(sequence)
+        return layers.LSTM(self.units, use_cudnn=False)(sequence)
