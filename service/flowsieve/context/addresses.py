@@ -1,31 +1,20 @@
 """IP addresses as columns of integers. IPv4 is held in its IPv6-mapped form."""
 
-from functools import cache
-from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_network
-from itertools import repeat
+from ipaddress import IPv6Address
 from socket import AF_INET, AF_INET6, inet_pton
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from flowsieve.arrays import Indexes, Mask
+from flowsieve.compiled import Loop
 from flowsieve.context.keys import Keys, mix
+from flowsieve.context.networks import MAPPED
+from flowsieve.context.networks import Network as Network
 
-Network = IPv4Network | IPv6Network
-
-_MAPPED = bytes(10) + b"\xff\xff"
-_MAPPED_LOW = np.uint64(0xFFFF << 32)
-# The documentation ranges are left out, since examples use them to stand for the Internet.
-_PRIVATE = [
-    ip_network(text)
-    for text in (
-        *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"),
-        *("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "fc00::/7", "fe80::/10", "::1/128"),
-    )
-]
-_GROUPS = [ip_network(text) for text in ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")]
+_DOT, _ZERO = ord("."), ord("0")
+_SECONDS_AN_ADDRESS = 2e-7
 
 
 class Addresses(NamedTuple):
@@ -34,73 +23,74 @@ class Addresses(NamedTuple):
     key: Keys
     high: Keys
 
-    @classmethod
-    def parse(cls, texts: pa.StringArray) -> Self:
-        """Text that is no address gives none."""
-        halves = np.zeros((len(texts), 2), np.uint64)
-        slow = pc.match_substring(texts, ":").to_numpy(zero_copy_only=False)
-        # The usual case, all valid IPv4, needs no Python code for each address.
-        try:
-            packed = map(inet_pton, repeat(AF_INET), np.asarray(texts)[~slow].tolist())
-            halves[~slow, 1] = np.frombuffer(b"".join(packed), ">u4") + _MAPPED_LOW
-        except (OSError, ValueError):
-            slow = np.ones(len(texts), np.bool_)
-        if slow.any():
-            packed = map(_packed, np.asarray(texts.filter(slow)))
-            halves[slow] = np.frombuffer(b"".join(packed), ">u8").reshape(-1, 2)
-        high = halves[:, 0].copy()
-        return cls(halves[:, 1] ^ mix(high), high)
-
-    @property
-    def low(self) -> Keys:
-        return self.key ^ mix(self.high)
-
-    def take(self, rows: Indexes | Mask) -> "Addresses":
-        return Addresses(self.key[rows], self.high[rows])
-
-    def within(self, *networks: Network) -> Mask:
-        inside, low = np.zeros(len(self.key), np.bool_), self.low
-        for network in networks:
-            high_mask, low_mask, high_base, low_base = _bits(network)
-            inside |= (self.high & high_mask == high_base) & (low & low_mask == low_base)
-        return inside
-
-    def is_public(self) -> Mask:
-        return ~self.within(*_PRIVATE)
-
-    def is_group(self) -> Mask:
-        return self.within(*_GROUPS)
-
-    def subnet(self) -> Keys:
-        """A key that the hosts of one /24 or /64 share."""
-        return np.where(self.high == 0, self.key >> np.uint64(8), self.high)
-
     def texts(self) -> list[str | None]:
-        pairs = zip(self.high.tolist(), self.low.tolist(), strict=True)
+        pairs = zip(self.high.tolist(), (self.key ^ mix(self.high)).tolist(), strict=True)
         addresses = (IPv6Address(high << 64 | low) for high, low in pairs)
         return [str(each.ipv4_mapped or each) if int(each) else None for each in addresses]
 
 
-def read_addresses(column: pa.StringArray) -> tuple[Addresses, Indexes]:
-    """Parse each distinct text once. Give the addresses, and each row's place among them."""
-    encoded = column.dictionary_encode()
-    known = Addresses.parse(encoded.dictionary)
-    places = encoded.indices.fill_null(len(known.key)) if column.null_count else encoded.indices
-    with_none = Addresses(*(np.append(half, np.uint64(0)) for half in known))
-    return with_none, places.to_numpy().astype(np.intp)
+def parse_addresses(texts: list[str | None]) -> Addresses:
+    """Text that is no address gives none."""
+    halves = np.frombuffer(b"".join(map(_packed, texts)), ">u8").astype(np.uint64).reshape(-1, 2)
+    high = halves[:, 0].copy()
+    return Addresses(halves[:, 1] ^ mix(high), high)
 
 
-@cache
-def _bits(network: Network) -> tuple[np.uint64, ...]:
-    """The halves of its mask, then those of its first address."""
-    mask = (2**128 - 1 - int(network.hostmask)).to_bytes(16)
-    return tuple(np.frombuffer(mask + _packed(str(network.network_address)), ">u8"))
+def read_addresses(column: pa.StringArray) -> Addresses:
+    size = len(column)
+    keys, high = np.zeros(size, np.uint64), np.zeros(size, np.uint64)
+    if column.null_count == size:
+        return Addresses(keys, high)
+    others: slice | NDArray[np.intp] = slice(None)
+    if not column.null_count and (loop := _ipv4.ready(size * _SECONDS_AN_ADDRESS)):
+        _, offsets, text = column.buffers()
+        ends = _read_only(offsets, np.int32)[column.offset : column.offset + size + 1]
+        if loop(_read_only(text, np.uint8), ends, keys) == size:
+            return Addresses(keys, high)
+        others = np.flatnonzero(keys == 0)
+        column = column.take(pa.Array.from_buffers(pa.int64(), len(others), [None, pa.py_buffer(others)]))
+    encoded = column.dictionary_encode(null_encoding="encode")
+    places = np.from_dlpack(encoded.indices)
+    known = parse_addresses(encoded.dictionary.to_pylist())
+    keys[others], high[others] = known.key[places], known.high[places]
+    return Addresses(keys, high)
 
 
-def _packed(text: str) -> bytes:
+def _read_only(buffer: pa.Buffer | bytes, kind: type[np.generic]) -> NDArray[np.generic]:
+    view = memoryview(buffer).toreadonly()
+    return np.frombuffer(view, kind, len(view) // np.dtype(kind).itemsize)
+
+
+def _read_ipv4(text: NDArray[np.generic], ends: NDArray[np.generic], keys: Keys) -> int:
+    """Fill in the keys of plain IPv4 addresses, and count them."""
+    done = 0
+    for row in range(len(keys)):
+        address = part = digits = dots = 0
+        for at in range(ends[row], ends[row + 1]):
+            byte = int(text[at])
+            if byte == _DOT and digits and part <= 255:
+                address, part, digits, dots = address << 8 | part, 0, 0, dots + 1
+            elif _ZERO <= byte <= _ZERO + 9 and digits < 3 and (part or not digits):
+                part, digits = part * 10 + byte - _ZERO, digits + 1
+            else:
+                dots = -1
+                break
+        if dots == 3 and digits and part <= 255:
+            keys[row] = MAPPED | address << 8 | part
+            done += 1
+    return done
+
+
+_ipv4 = Loop(
+    _read_ipv4, lambda: (_read_only(b"", np.uint8), _read_only(b"", np.int32), np.zeros(0, np.uint64))
+)
+
+
+def _packed(text: str | None) -> bytes:
+    text = (text or "").strip()
     try:
         if ":" in text:
             return inet_pton(AF_INET6, text.partition("%")[0])
-        return _MAPPED + inet_pton(AF_INET, text)
+        return bytes(10) + b"\xff\xff" + inet_pton(AF_INET, text)
     except (OSError, ValueError):
         return bytes(16)

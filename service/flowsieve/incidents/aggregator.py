@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 
 from flowsieve.arrays import Indexes, Mask
-from flowsieve.context.keys import Keys, RecentKeys, mix, starts
+from flowsieve.incidents.keys import Keys, RecentKeys, mix, starts
 from flowsieve.incidents import snapshot
 from flowsieve.incidents.allow import Entry, allowed
 from flowsieve.incidents.contacts import Contacts

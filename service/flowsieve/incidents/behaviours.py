@@ -6,7 +6,7 @@ A limit is a count and the seconds it must fall within. docs/incidents.md lists 
 import numpy as np
 
 from flowsieve.arrays import Mask
-from flowsieve.context.keys import Keys, distinct, mix
+from flowsieve.incidents.keys import Keys, distinct, mix
 from flowsieve.incidents.rows import DAY, FAMILIES, GRAVE_FAMILIES, HOUR, MINUTE
 from flowsieve.incidents.scene import FIRST_EPHEMERAL_PORT, Scene
 from flowsieve.incidents.traits import ROUTINE_PORTS, WEB_PORTS, Trait, port_set

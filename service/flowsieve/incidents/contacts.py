@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.arrays import Floats, Mask
-from flowsieve.context.keys import Keys, RecentKeys, distinct, mix
+from flowsieve.incidents.keys import Keys, RecentKeys, distinct, mix
 from flowsieve.incidents.traits import TCP, UDP
 
 _SLOT_SECONDS = 600

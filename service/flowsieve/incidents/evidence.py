@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from flowsieve.arrays import Floats, Indexes, Mask
-from flowsieve.context.addresses import read_addresses
-from flowsieve.context.keys import Keys, distinct, mix
+from flowsieve.incidents.addresses import read_addresses
+from flowsieve.incidents.keys import Keys, distinct, mix
 from flowsieve.detection.manifest import UNKNOWN
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.connections import Counters, Endpoints

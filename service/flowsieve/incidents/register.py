@@ -7,7 +7,7 @@ from hashlib import blake2b
 import numpy as np
 
 from flowsieve.arrays import Indexes
-from flowsieve.context.keys import mix
+from flowsieve.incidents.keys import mix
 from flowsieve.incidents.incident import CLOSE_AFTER, KINDS, Incident
 from flowsieve.incidents.rules import RULES, Claims
 from flowsieve.incidents.scene import Scene

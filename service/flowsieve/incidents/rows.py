@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from flowsieve.arrays import Floats, Indexes, Mask, Matrix
-from flowsieve.context.addresses import Addresses
-from flowsieve.context.keys import Keys
+from flowsieve.incidents.addresses import Addresses
+from flowsieve.incidents.keys import Keys
 from flowsieve.incidents.traits import ICMP, ICMP6
 from flowsieve.schema import Family
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.arrays import Mask
-from flowsieve.context.keys import Keys, mix
+from flowsieve.incidents.keys import Keys, mix
 from flowsieve.incidents import behaviours
 from flowsieve.incidents.rows import DAY, FAMILIES, HOUR, MINUTE
 from flowsieve.incidents.scene import Scene

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from flowsieve.context.keys import Keys
+from flowsieve.incidents.keys import Keys
 from flowsieve.errors import FlowsieveError
 from flowsieve.incidents.incident import Incident
 from flowsieve.incidents.rows import Rows

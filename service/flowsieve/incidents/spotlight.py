@@ -6,7 +6,7 @@ It has to be done while the batch is at hand, and one explanation costs as much 
 import numpy as np
 
 from flowsieve.arrays import Indexes
-from flowsieve.context.keys import mix
+from flowsieve.incidents.keys import mix
 from flowsieve.incidents.rows import FAMILIES, GRAVE_FAMILIES, Rows
 from flowsieve.incidents.traits import Trait
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from flowsieve.arrays import Indexes
-from flowsieve.context.keys import distinct, mix, starts
+from flowsieve.incidents.keys import distinct, mix, starts
 from flowsieve.incidents.rows import NO_PORT, Rows
 from flowsieve.incidents.rules import RULE_BY_CODE, Claims
 from flowsieve.incidents.traits import ICMP, ICMP6, TCP, UDP, Trait

@@ -1,0 +1,256 @@
+"""A fixed-size summary of an incident's flows, to which more can be added."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from flowsieve.arrays import Floats, Indexes
+from flowsieve.context.addresses import Addresses
+from flowsieve.context.keys import distinct, mix
+from flowsieve.context.records import NO_PORT, PROTOCOL_NAMES, TCP, UDP, Records
+from flowsieve.incidents import suspects as columns
+from flowsieve.incidents.grouping import conversation_keys
+from flowsieve.incidents.suspects import Suspects
+from flowsieve.times import iso_time
+
+EXACT_UP_TO = 1024
+RECENT_VALUES = 48
+_KEPT, _SHOWN = 16, 5
+_SAMPLES = 3
+_MOST_BINS = 96
+# A few strays that a flood or scan sweeps up do not turn its one source into "many".
+_DOMINANT_SHARE = 0.9
+
+
+class Spread(msgspec.Struct):
+    """How many distinct values there were, and which were the commonest."""
+
+    smallest_hashes: bytes = b""
+    commonest: dict[str, int] = {}
+    at_least: int = 0
+    """The count that an incident of an earlier version had reached."""
+
+    def add(self, values: NDArray[Any], name: Callable[[Indexes], Sequence[object]]) -> None:
+        """`name` is given places in `values`, and names what is there."""
+        unique, places, counts = np.unique(values, return_index=True, return_counts=True)
+        top = np.argsort(-counts, kind="stable")[:_KEPT]
+        named = zip(map(str, name(places[top])), counts[top].tolist(), strict=True)
+        self.commonest = merged(self.commonest, dict(named))
+        hashes = (mix(unique.astype(np.uint64) + np.uint64(1)) >> np.uint64(32)).astype("<u4")
+        both = np.concatenate([np.frombuffer(self.smallest_hashes, "<u4"), hashes])
+        self.smallest_hashes = distinct(both)[:EXACT_UP_TO].tobytes()
+
+    @property
+    def count(self) -> int:
+        """Past `EXACT_UP_TO`, how densely the smallest hashes lie tells how many there are."""
+        hashes = np.frombuffer(self.smallest_hashes, "<u4")
+        if len(hashes) < EXACT_UP_TO:
+            return max(len(hashes), self.at_least)
+        return max(EXACT_UP_TO, round((EXACT_UP_TO - 1) * 2**32 / int(hashes[-1])), self.at_least)
+
+    def dominant(self, flows: int) -> str | None:
+        return dominant(self.commonest, flows)
+
+
+class Timeline(msgspec.Struct):
+    """Flows over time. The step doubles as the span grows."""
+
+    step: int = 1
+    counts: dict[int, int] = {}
+
+    def add(self, times: Floats) -> None:
+        edges = [float(times.min()), float(times.max()), *self.counts]
+        while max(edges) - min(edges) > _MOST_BINS * self.step:
+            self.step *= 2
+        bins, counts = np.unique(times // self.step, return_counts=True)
+        total: Counter[int] = Counter()
+        for start, count in self.counts.items():
+            total[start // self.step * self.step] += count
+        total.update(dict(zip((int(each) * self.step for each in bins), counts.tolist(), strict=True)))
+        self.counts = dict(sorted(total.items()))
+
+    def record(self) -> dict[str, Any]:
+        return {"step": self.step, "counts": [list(each) for each in self.counts.items()]}
+
+
+class Conversation(msgspec.Struct):
+    """The latest state of one conversation, which reasons are worded from."""
+
+    key: int
+    flows: int
+    source: str | None
+    destination: str | None
+    name: str | None
+    port: int | None
+    protocol: str | None
+    attack_type: str | None
+    is_proxied: bool
+    is_fact: bool
+    last: float
+    size: float
+    context: dict[str, float]
+    times: list[float]
+    sizes: list[int]
+
+    @staticmethod
+    def of(key: int, suspects: Suspects, earlier: "Conversation | None") -> "Conversation":
+        """`suspects` are its new flows, in time order."""
+        rows, latest = suspects.rows[-RECENT_VALUES:], suspects[-1:]
+        sizes = np.fmax(rows["bytes_back"], 0) + rows["bytes_out"]
+        recent = list(zip(rows["start"].tolist(), map(int, sizes), strict=True))
+        recent = sorted([*zip(earlier.times, earlier.sizes, strict=True), *recent] if earlier else recent)
+        recent = recent[-RECENT_VALUES:]
+        row, texts = latest.rows[0], latest.texts[0]
+        return Conversation(
+            key=key,
+            flows=len(suspects) + (earlier.flows if earlier else 0),
+            source=_addresses(latest.rows, "source").texts()[0],
+            destination=_addresses(latest.rows, "destination").texts()[0],
+            name=texts[columns.NAME],
+            port=int(row["port"]) if _has_port(latest.rows)[0] else None,
+            protocol=_protocol(int(row["protocol"])),
+            attack_type=texts[columns.ATTACK_TYPE] or (earlier.attack_type if earlier else None),
+            is_proxied=bool(row["is_proxied"]),
+            is_fact=bool(row["basis"] == columns.FACT),
+            last=float(row["start"]),
+            size=float(np.median([size for _, size in recent])),
+            context={name: float(row[name]) for name in columns.CONTEXT_FIELDS},
+            times=[time for time, _ in recent],
+            sizes=[size for _, size in recent],
+        )
+
+    @property
+    def gaps(self) -> list[float]:
+        gaps: list[float] = np.diff(self.times).round(3).tolist()
+        return gaps
+
+
+class Summary(msgspec.Struct):
+    first: float
+    last: float
+    flows: int = 0
+    packets: int = 0
+    bytes: int = 0
+    unanswered: int = 0
+    attacks: int = 0
+    score: float = 0.0
+    sources: Spread = msgspec.field(default_factory=Spread)
+    destinations: Spread = msgspec.field(default_factory=Spread)
+    ports: Spread = msgspec.field(default_factory=Spread)
+    names: dict[str, int] = {}
+    protocols: dict[str, int] = {}
+    rules: dict[str, int] = {}
+    attack_types: dict[str, int] = {}
+    models: dict[str, int] = {}
+    samples: list[dict[str, Any]] = []
+    timeline: Timeline = msgspec.field(default_factory=Timeline)
+    conversations: list[Conversation] = []
+    """The few busiest, the busiest first."""
+
+    def add(self, suspects: Suspects, rule: str | None) -> None:
+        """Add flows that are in time order. Without a `rule`, each counts under its attack type."""
+        rows, texts = suspects.rows, suspects.texts
+        self.first = min(self.first, float(rows["start"][0]))
+        self.last = max(self.last, float(rows["start"][-1]))
+        self.flows += len(rows)
+        self.packets += int(rows["packets_out"].sum(dtype=np.float64))
+        self.bytes += int(rows["bytes_out"].sum(dtype=np.float64))
+        self.unanswered += int(np.count_nonzero(rows["has_failed"]))
+        self.attacks += int(np.count_nonzero(rows["is_attack"] & (rows["basis"] != columns.FACT)))
+        self.score = max(self.score, round(float(rows["score"].max()), 6))
+        self._add_endpoints(rows)
+        types = _counted(texts[:, columns.ATTACK_TYPE])
+        self.attack_types = merged(self.attack_types, types)
+        self.rules = merged(self.rules, {rule: len(rows)} if rule else types)
+        self.models = merged(self.models, _counted(texts[:, columns.MODEL]))
+        self.names = merged(self.names, _counted(texts[:, columns.NAME]))
+        self.timeline.add(rows["start"])
+        self._add_conversation(suspects)
+        self._add_samples(suspects)
+
+    def _add_endpoints(self, rows: Records) -> None:
+        for end, spread in (("source", self.sources), ("destination", self.destinations)):
+            known = rows[end] != 0
+            keys, high = rows[end][known], rows[f"{end}_high"][known]
+            spread.add(keys, lambda at: Addresses(keys[at], high[at]).texts())  # noqa: B023
+        ports = rows["port"][_has_port(rows)]
+        self.ports.add(ports, lambda at: ports[at].tolist())
+        counts = enumerate(np.bincount(rows["protocol"]).tolist())
+        named = {str(_protocol(number)): count for number, count in counts if number and count}
+        self.protocols = merged(self.protocols, named)
+
+    def _add_conversation(self, suspects: Suspects) -> None:
+        keys = conversation_keys(suspects.rows)
+        unique, counts = np.unique(keys, return_counts=True)
+        key = int(unique[counts.argmax()])
+        known = {each.key: each for each in self.conversations}
+        known[key] = Conversation.of(key, suspects[keys == np.uint64(key)], known.get(key))
+        self.conversations = sorted(known.values(), key=lambda each: -each.flows)[:_SAMPLES]
+
+    def _add_samples(self, suspects: Suspects) -> None:
+        """Flows of a typical size, those with an explanation or an id first."""
+        rows, texts, typical = suspects.rows, suspects.texts, self.bytes / self.flows
+        known = np.not_equal(texts[:, [columns.RECORD_ID, columns.EXPLANATION]], np.array(None))
+        distance = np.abs(np.log1p(rows["bytes_out"]) - np.log1p(typical))
+        best = np.argsort(distance - known @ np.array([100, 200]), kind="stable")[:_SAMPLES]
+        samples = self.samples + [_sample(suspects[at : at + 1]) for at in best.tolist()]
+        samples.sort(
+            key=lambda each: (
+                each["explanation"] is None,
+                each["id"] is None,
+                abs(each.get("bytes_out", 0) - typical),
+            )
+        )
+        self.samples = samples[:_SAMPLES]
+
+
+def merged(*counts: dict[str, int]) -> dict[str, int]:
+    total = sum(map(Counter, counts), Counter[str]())
+    return dict(sorted(total.items(), key=lambda item: (-item[1], item[0]))[:_KEPT])
+
+
+def shown(counts: dict[str, int]) -> dict[str, int]:
+    return dict(list(counts.items())[:_SHOWN])
+
+
+def dominant(counts: dict[str, int], flows: int) -> str | None:
+    return next((name for name, count in counts.items() if count >= _DOMINANT_SHARE * flows), None)
+
+
+def _counted(texts: NDArray[Any]) -> dict[str, int]:
+    return {text: count for text, count in Counter(texts.tolist()).items() if text is not None}
+
+
+def _addresses(rows: Records, end: str) -> Addresses:
+    return Addresses(rows[end], rows[f"{end}_high"])
+
+
+def _has_port(rows: Records) -> NDArray[np.bool_]:
+    return (rows["port"] != NO_PORT) & np.isin(rows["protocol"], (0, TCP, UDP, 132))
+
+
+def _protocol(number: int) -> str | None:
+    return PROTOCOL_NAMES.get(number, str(number)) if number else None
+
+
+def _sample(one: Suspects) -> dict[str, Any]:
+    row, texts = one.rows[0], one.texts[0]
+    ports = [None if row[name] == NO_PORT else int(row[name]) for name in ("source_port", "port")]
+    return {
+        "id": texts[columns.RECORD_ID],
+        "start": iso_time(row["start"]),
+        "source": _addresses(one.rows, "source").texts()[0],
+        "source_port": ports[0],
+        "destination": _addresses(one.rows, "destination").texts()[0],
+        "destination_port": ports[1],
+        "protocol": _protocol(int(row["protocol"])),
+        "bytes_out": int(row["bytes_out"]),
+        "verdict": "attack" if row["is_attack"] else "benign",
+        "score": round(float(row["score"]), 6),
+        "attack_type": texts[columns.ATTACK_TYPE],
+        "explanation": msgspec.to_builtins(texts[columns.EXPLANATION]),
+    }
