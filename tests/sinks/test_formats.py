@@ -3,30 +3,34 @@ import re
 from ipaddress import ip_address
 
 import pytest
-from tests.support.traffic import CLIENT, SERVER, cic_records, feed, port_scan, spoofed_flood
+from tests.support.incident_records import incident
 
-from flowsieve.incidents.aggregator import Aggregator
-from flowsieve.incidents.rows import FAMILIES
+from flowsieve.incidents.changes import Changes
+from flowsieve.incidents.store import Store
+from flowsieve.schema import FAMILIES
 from flowsieve.sinks.formats import FORMATS, render
 
-HOSTILE_ID = 'a\n"\x1b[2J\u2028'
+CLIENT, SERVER = "10.0.0.66", "10.0.0.9"
+HOSTILE_TEXT = 'a\n"\x1b[2J\u2028'
 
 
 @pytest.fixture(scope="module")
 def notices():
     """One with two hosts, one with many sources and one with no addresses."""
-    made = feed(Aggregator(), port_scan(id=HOSTILE_ID), family="scan").notices()
-    made += feed(Aggregator(), spoofed_flood(300)).notices()
-    made += feed(Aggregator(), cic_records(1), family="exploit").notices()
-    assert len(made) == 3
-    return made
+    technique = {"id": "T1046", "name": "Network Service Discovery"}
+    made = [
+        incident(0, family="scan", severity="medium", technique=technique, name=HOSTILE_TEXT),
+        incident(1, [f"198.18.0.{n}" for n in range(200)], ports=[80], family="dos"),
+        incident(2, (), (), (), family="exploit", severity="critical", samples=[]),
+    ]
+    return Store().commit(Changes(made))
 
 
 @pytest.mark.parametrize("form", FORMATS)
 def test_every_format_is_one_printable_line(notices, form):
     line = render(notices[0], form)
     assert re.fullmatch(rb"[ -~]+", line)
-    assert json.dumps(HOSTILE_ID).encode() in line
+    assert json.dumps(HOSTILE_TEXT).encode() in line
 
 
 def test_eve_keeps_to_suricatas_schema(notices):
@@ -50,7 +54,8 @@ def test_eve_keeps_to_suricatas_schema(notices):
 
 def test_each_family_has_its_own_signature(notices):
     alerts = [json.loads(render({**notices[0], "family": name}, "eve")) for name in FAMILIES]
-    assert len({each["alert"]["signature_id"] for each in alerts}) == len(FAMILIES)
+    signatures = [each["alert"]["signature_id"] for each in alerts]
+    assert signatures == list(range(1_900_001, 1_900_001 + len(FAMILIES)))
 
 
 def test_ecs_keeps_to_its_schema(notices):
@@ -64,7 +69,7 @@ def test_ecs_keeps_to_its_schema(notices):
         assert 0 <= event["risk_score_norm"] <= 100
         assert all(map(ip_address, document.get("related", {}).get("ip", [])))
         assert not any(isinstance(value, dict) for value in document["flowsieve"].values())
-    assert scan["event"]["duration"] == pytest.approx(990_000_000, abs=2000)
+    assert scan["event"]["duration"] == 60 * 10**9
     assert scan["network"] == {
         "transport": "tcp",
         "community_id": notices[0]["samples"][0]["community_id"],

@@ -24,10 +24,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.attempts += 1
         self.server.answering.wait()
         status = self.server.status_for(body)
-        if status == 200:
+        self.server.requests.append((self.command, self.path, self.headers))
+        if status < 300:
             self.server.received.append(body)
         self.send_response(status)
         self.end_headers()
+        self.wfile.write(b"ok" if status < 300 else b"not\nlike this")
+
+    def do_PUT(self):
+        self.do_POST()
 
     def log_message(self, *_):
         pass
@@ -39,6 +44,7 @@ def webhook(status=200):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}/hook?key=secret"
         server.status_for, server.received, server.attempts = lambda _: status, [], 0
+        server.requests = []
         server.answering = threading.Event()
         server.answering.set()
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

@@ -14,7 +14,8 @@ from flowsieve.incidents.incident import Record
 from flowsieve.sinks import metrics
 from flowsieve.sinks.folders import Folder
 from flowsieve.sinks.formats import render
-from flowsieve.sinks.senders import RejectedError, Route, StandardOutput
+from flowsieve.sinks.routes import Route
+from flowsieve.sinks.senders import RejectedError, StandardOutput
 from flowsieve.sinks.spool import Spool
 
 log = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ class Delivery:
 class _Courier(threading.Thread):
     def __init__(self, route: Route, label: str, folder: Folder | None, limit: int) -> None:
         super().__init__(name=f"sink-{label}", daemon=True)
-        self._sink, self._form = route
+        self._sink, self._form = route.sink, route.form
         self._label = label
         self._folder = folder
         self._wake, self._finishing = threading.Event(), threading.Event()

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
-from flowsieve.incidents.incident import Record
-from flowsieve.runtime.settings import Format
+from flowsieve.incidents.changes import Record
+
+Format = Literal["json", "eve", "ecs"]
 
 ECS_VERSION = "8.17.0"
 
@@ -20,15 +21,24 @@ _SIGNATURES = {
     "infiltration": (1_900_006, "A Network Trojan was detected"),
     "exploit": (1_900_007, "Attempted Administrator Privilege Gain"),
     "unknown": (1_900_008, "Potentially Bad Traffic"),
+    "exfiltration": (1_900_009, "Large Scale Information Leak"),
+    "lateral-movement": (1_900_010, "Misc Attack"),
 }
 _EVE_SEVERITY = {"critical": 1, "high": 1, "medium": 2, "low": 3}
 _ECS_RISK = {"critical": 99, "high": 73, "medium": 47, "low": 21}
+# Alerts that version 0.1 left waiting lack these.
+_OPTIONAL = ("site", "attack_type", "name", "triage", "note", "allowed_by")
+_ECS_LISTS = ("rules", "attack_types", "models", "top_names", "sensor_alerts")
 _EVE_PROTOCOLS = {"ipv6-icmp": "IPv6-ICMP"}
 
 
 def render(notice: Record, form: Format) -> bytes:
+    return as_line(FORMATS[form](notice))
+
+
+def as_line(value: object) -> bytes:
     """ASCII only, so that no text of a flow can break a line or steer a terminal."""
-    return json.dumps(FORMATS[form](notice), separators=(",", ":"), allow_nan=False).encode()
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
 
 
 def _eve(notice: Record) -> Record:
@@ -37,6 +47,7 @@ def _eve(notice: Record) -> Record:
     protocol = _only_protocol(notice)
     metadata = {
         **{key: [notice[key]] for key in ("event", "status", "family", "flows", "reason")},
+        **{key: [notice.get(key) or None] for key in _OPTIONAL},
         "incident_id": [notice["id"]],
         "first_seen": [_eve_time(notice["first_seen"])],
         "score": [notice["evidence"]["highest_score"]],
@@ -54,7 +65,7 @@ def _eve(notice: Record) -> Record:
             "dest_ip": notice["destination"],
             "dest_port": notice["port"],
             "proto": protocol and _EVE_PROTOCOLS.get(protocol, protocol.upper()),
-            "community_id": samples[0]["community_id"],
+            "community_id": _community_id(notice),
             "alert": {
                 "action": "allowed",
                 "gid": 1,
@@ -107,7 +118,7 @@ def _ecs(notice: Record) -> Record:
             "destination": {"ip": notice["destination"], "port": notice["port"]},
             "network": {
                 "transport": _only_protocol(notice),
-                "community_id": notice["samples"][0]["community_id"],
+                "community_id": _community_id(notice),
             },
             "related": {"ip": sorted({*evidence["top_sources"], *evidence["top_destinations"]})},
             "threat": technique
@@ -119,8 +130,9 @@ def _ecs(notice: Record) -> Record:
             # neither addresses nor the mixed values of explanations go in as objects.
             "flowsieve": {
                 **{key: notice[key] for key in ("status", "family", "flows")},
-                **{key: value for key, value in evidence.items() if not isinstance(value, dict)},
-                **{key: list(evidence[key]) for key in ("rules", "attack_types", "models")},
+                **{key: notice.get(key) or None for key in _OPTIONAL},
+                **{key: value for key, value in evidence.items() if isinstance(value, int | float)},
+                **{key: list(evidence.get(key, ())) for key in _ECS_LISTS},
                 "samples": [
                     {**sample, "explanation": list(map(json.dumps, sample["explanation"] or ()))}
                     for sample in notice["samples"]
@@ -128,6 +140,10 @@ def _ecs(notice: Record) -> Record:
             },
         }
     )
+
+
+def _community_id(notice: Record) -> str | None:
+    return next((sample["community_id"] for sample in notice["samples"]), None)
 
 
 def _only_protocol(notice: Record) -> str | None:

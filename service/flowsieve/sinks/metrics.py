@@ -2,12 +2,13 @@
 
 from collections import Counter as Tallies
 from collections.abc import Iterable
+from typing import Any
 
 from prometheus_client import Counter, Gauge
 
-from flowsieve.incidents.aggregator import Aggregator
-from flowsieve.incidents.incident import SEVERITIES, Record
-from flowsieve.incidents.rows import FAMILIES
+from flowsieve.incidents.changes import Record
+from flowsieve.incidents.notices import SEVERITIES
+from flowsieve.schema import FAMILIES
 
 OPENED = Counter("flowsieve_incidents", "Incidents opened.", ["family"])
 OPEN = Gauge(
@@ -26,14 +27,33 @@ DELIVERED = Counter("flowsieve_sink_delivered_alerts", "Alerts that a sink took.
 FAILURES = Counter("flowsieve_sink_failures", "Attempts to deliver that failed.", ["sink"])
 DROPPED = Counter("flowsieve_sink_dropped_alerts", "Alerts given up.", ["sink", "reason"])
 WAITING = Gauge(
-    "flowsieve_sink_waiting_alerts", "Alerts in the spool.", ["sink"], multiprocess_mode="livesum"
+    "flowsieve_sink_waiting_alerts", "Alerts that wait.", ["sink"], multiprocess_mode="livesum"
 )
 
 for _family in FAMILIES:
     OPENED.labels(_family)
     SILENCED.labels(_family)
+    for _severity in SEVERITIES:
+        OPEN.labels(_family, _severity)
 for _reason in ("resent", "forgotten", "overload", "failure"):
     UNCOUNTED.labels(_reason)
+
+
+def count(
+    notices: Iterable[Record],
+    open_now: Tallies[tuple[str, str]],
+    silenced: Tallies[str],
+    uncounted: Tallies[str],
+) -> None:
+    """Export the result of a commit, and clear the tracker's two counters."""
+    record(notices)
+    for counter, counts in ((SILENCED, silenced), (UNCOUNTED, uncounted)):
+        for label, flows in counts.items():
+            counter.labels(label).inc(flows)
+        counts.clear()
+    for family in FAMILIES:
+        for severity in SEVERITIES:
+            OPEN.labels(family, severity).set(open_now[family, severity])
 
 
 def record(notices: Iterable[Record]) -> None:
@@ -42,14 +62,8 @@ def record(notices: Iterable[Record]) -> None:
             OPENED.labels(notice["family"]).inc()
 
 
-def show(aggregators: Iterable[Aggregator]) -> None:
-    """Export what these aggregators have counted since the last call, and what is open."""
+def show(aggregators: Iterable[Any]) -> None:
     open_now: Tallies[tuple[str, str]] = Tallies()
     for aggregator in aggregators:
         open_now += aggregator.open_counts()
-        for counter, counts in ((SILENCED, aggregator.silenced), (UNCOUNTED, aggregator.uncounted)):
-            for label, count in counts.items():
-                counter.labels(label).inc(count)
-            counts.clear()
-    for labels in SEVERITIES:
-        OPEN.labels(*labels).set(open_now[labels])
+        count((), open_now, aggregator.silenced, aggregator.uncounted)

@@ -1,4 +1,4 @@
-"""Where alerts go. A sink sends one line, or raises."""
+"""What every sink does, and the sinks that take plain lines."""
 
 import os
 import socket
@@ -6,35 +6,42 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from flowsieve.errors import FlowsieveError
-from flowsieve.runtime.settings import Format
-from flowsieve.sinks.formats import FORMATS
+from flowsieve.incidents.changes import Record
+from flowsieve.incidents.notices import Severity
+from flowsieve.sinks.formats import Format, render
 
-if TYPE_CHECKING:
-    import httpx
-
-_TIMEOUT_SECONDS = 10
+TIMEOUT_SECONDS = 10
 _SYSLOG_PORT = 514
 _SYSLOG_PRIORITY = 16 * 8 + 4  # local0.warning
 _REFUSAL_SECONDS = 0.02
 
 
 class RejectedError(Exception):
-    """The receiver will never take this alert, so trying again would only hold up the rest."""
+    """The receiver refuses this alert as it is, so trying again would only hold up the rest."""
 
 
 class Sink(ABC):
     kind: ClassVar[str]
+    own_form: ClassVar[Format | None] = None
+    """Set when the receiver decides the format."""
+    lowest: ClassVar[Severity] = "low"
+    once: ClassVar[bool] = False
+    """Whether it gets one alert for an incident, and no updates."""
 
     def __init__(self, address: str) -> None:
         self.address = address
-        """What its spool is named after. It may hold a secret, so it is never shown."""
+        """It may hold a secret, so it is never shown."""
+
+    def body(self, notice: Record, form: Format, link: str | None) -> bytes:
+        """What `send` takes. `link` leads to the incident in the console."""
+        return render(notice, form)
 
     @abstractmethod
-    def send(self, line: bytes) -> None: ...
+    def send(self, line: bytes) -> str | None:
+        """Gives the receiver's answer, if it has one. Raises unless the alert was taken."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of any connection. The next `send` makes a new one."""
@@ -92,12 +99,12 @@ class Syslog(Sink):
         message = f"{header} incident - ".encode() + line
         if not self._host:
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
-                link.settimeout(_TIMEOUT_SECONDS)
+                link.settimeout(TIMEOUT_SECONDS)
                 # Local daemons expect the older, shorter header.
                 link.sendto(b"<%d>flowsieve: %b" % (_SYSLOG_PRIORITY, line), self._path)
         elif self._tcp:
             # A write to a kept connection succeeds even when the peer has gone.
-            with socket.create_connection((self._host, self._port), _TIMEOUT_SECONDS) as link:
+            with socket.create_connection((self._host, self._port), TIMEOUT_SECONDS) as link:
                 link.sendall(message + b"\n")
         else:
             self._send_datagram(message)
@@ -118,72 +125,8 @@ class Syslog(Sink):
                     raise
 
 
-class Webhook(Sink):
-    kind = "webhook"
-    # Any other failure, a wrong password or path included, can be put right at the receiver.
-    _FINAL = (400, 413, 422)
+def parse_routes(texts: list[str], default: Format) -> list[Any]:
+    """Only runtime/alerting.py uses this."""
+    from flowsieve.sinks import routes
 
-    def __init__(self, address: str) -> None:
-        super().__init__(address)
-        parts = urlsplit(address)
-        if not parts.hostname or parts.port == 0:
-            raise ValueError("the URL has no host and port to reach")
-        self._client: httpx.Client | None = None
-
-    def send(self, line: bytes) -> None:
-        import httpx
-
-        self._client = self._client or httpx.Client(timeout=_TIMEOUT_SECONDS)
-        headers = {"Content-Type": "application/json", "User-Agent": "flowsieve"}
-        # Streamed, so that the reply's body, whatever its size, is never read.
-        with self._client.stream("POST", self.address, content=line, headers=headers) as reply:
-            if not reply.is_success:
-                final = reply.status_code in self._FINAL
-                raise (RejectedError if final else ConnectionError)(f"HTTP {reply.status_code}")
-
-    def close(self) -> None:
-        if self._client:
-            self._client.close()
-            self._client = None
-
-
-SINKS: dict[str, type[Sink]] = {
-    "stdout": StandardOutput,
-    "file": File,
-    "syslog": Syslog,
-    "syslog+tcp": Syslog,
-    "http": Webhook,
-    "https": Webhook,
-}
-
-
-class Route(NamedTuple):
-    sink: Sink
-    form: Format
-
-
-def parse_routes(texts: list[str], default: Format) -> list[Route]:
-    routes = {}
-    for number, text in enumerate(texts, 1):
-        prefix, _, rest = text.partition("+")
-        form = next((name for name in FORMATS if name == prefix), None)
-        address = rest if form else text
-        if address != "none":
-            try:
-                sink = _sink("stdout" if address == "-" else address)
-            except ValueError as error:
-                # By number, since a URL may hold a secret.
-                raise FlowsieveError(f"--alerts, sink {number}: {error}") from None
-            routes[sink.address, form or default] = Route(sink, form or default)
-    return list(routes.values())
-
-
-def _sink(address: str) -> Sink:
-    scheme, colon, _ = address.partition(":")
-    if scheme.lower() in SINKS and (colon or scheme in ("stdout", "syslog")):
-        return SINKS[scheme.lower()](address)
-    if not colon and any(mark in address for mark in "./"):
-        return File(address)
-    raise ValueError(
-        "expected stdout, file:PATH, syslog://HOST, syslog+tcp://HOST, an http(s) URL or none"
-    )
+    return routes.parse_routes(texts, default)
