@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import Generic, TypeVar
 
 import pyarrow as pa
@@ -88,6 +89,8 @@ class Feed:
     """Fields that tell this feed from the others. A header needs more than half of them."""
     claims: Callable[[Sequence[str]], bool] | None = None
     """A further test of the names as written, for feeds that differ only in punctuation."""
+    advice: str = ""
+    """How to make the exporter write the fields that a header lacks."""
     own_view: str | None = None
     """The view whose inputs are this feed's fields, unconverted. It is preferred to `portable`."""
     counters: Reading[Counters] | None = None
@@ -113,6 +116,13 @@ class Feed:
     """Given the cells of a first row that is no header, the column names, if it is this feed's."""
     trailer: re.Pattern[bytes] | None = None
     """Lines that the exporter adds to a delimited file after its records."""
+
+    @cached_property
+    def marks(self) -> tuple[frozenset[str], ...]:
+        """The `name_key`s of each field of the signature."""
+        return tuple(
+            frozenset(map(name_key, self.fields[name].spellings)) for name in self.signature
+        )
 
 
 def locate(fields: Mapping[str, Field], header: Sequence[str]) -> dict[str, int]:

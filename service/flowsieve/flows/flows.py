@@ -97,8 +97,11 @@ class Flows:
         reading = self.plan.feed.name_events
         if reading is None or self.skipped is None or not self.skipped.any():
             return None
+        rows = np.flatnonzero(self.skipped)
+        texts = {name: column.take(rows) for name, column in self.table.texts.items()}
         with np.errstate(all="ignore"):
-            return reading.read(self.table)
+            events = reading.read(Table(self.table.numbers[rows], self.table.slots, texts))
+        return None if events is None else replace(events, rows=rows[events.rows])
 
     @property
     def warnings(self) -> list[str]:

@@ -10,14 +10,17 @@ import numpy as np
 from flowsieve.arrays import Floats, Mask
 from flowsieve.errors import NoFittingBundleError
 from flowsieve.flows.connections import Counters
-from flowsieve.flows.feed import LARGEST_VALUE, Feed, Field, Presence, Reading, locate
+from flowsieve.flows.feed import LARGEST_VALUE, Feed, Field, Presence, Reading, locate, name_key
 from flowsieve.flows.feeds import FEEDS, recognise
+from flowsieve.flows.feeds.unknown import describe_unknown
 from flowsieve.flows.limits import check_width
 from flowsieve.flows.portable import portable_features
 from flowsieve.schema import Input, View
 
 ID = "record id"
-_ID_FIELD = Field(("uid", "flow_id", "id"), text=True, presence=Presence.OPTIONAL)
+_ID_FIELD = Field(
+    ("uid", "flow_id", "id", "zeek.session_id", "log.id.uid"), text=True, presence=Presence.OPTIONAL
+)
 # A table's own columns are kept apart from a feed's fields of the same name.
 _OWN_COLUMN = "column "
 # A name is repeated in the error of each faulty record.
@@ -102,7 +105,7 @@ class Plan:
         """The field's name as the user wrote it."""
         index = self.columns.get(name)
         if index is None:
-            return self.fields[name].spellings[0]
+            return next(iter(self.fields[name].spellings), name)
         return self.header[index].strip()[:_LONGEST_SPELLING]
 
 
@@ -129,6 +132,8 @@ class Planner:
         plans = [self.plan(feed, target, header) for target in self._candidates(feed)]
         # Where a feed mixes in other events, a batch may well hold no flow at all.
         mixed = sparse and feed.skipped is not None
+        if not mixed and feed.is_other_log:
+            mixed = feed.is_other_log(frozenset(map(name_key, header)))
         fitting = [plan for plan in plans if not plan.lacking(sparse=sparse)]
         if not fitting and mixed:
             fitting = [plan for plan in plans if plan.target.view != "table"]
@@ -141,6 +146,7 @@ class Planner:
         raise NoFittingBundleError(
             f"these {nearest.feed.name} records lack fields that the "
             f"'{nearest.target.name}' bundle needs: {missing}"
+            + (f"; {feed.advice}" if feed.advice else "")
         )
 
     def plan(self, feed: Feed, target: Target, header: Sequence[str]) -> Plan:
@@ -167,16 +173,7 @@ class Planner:
         if feed is not NO_EXPORTER:
             loaded = ", ".join(f"'{target.name}'" for target in self.targets)
             return f"these are {feed.name} records, which no bundle in use ({loaded}) can read"
-        seen = ", ".join(repr(name.strip()[:40]) for name in header[:8]) or "none"
-        nearest = max(FEEDS, key=lambda known: len(locate(known.fields, header)))
-        found = locate(nearest.fields, header)
-        missing = [nearest.fields[name] for name in nearest.signature if name not in found]
-        hint = ", ".join(field.spellings[0] for field in missing)
-        return (
-            f"the fields ({seen}{', ...' if len(header) > 8 else ''}) match no known feed "
-            f"({', '.join(known.name for known in FEEDS)})"
-            + (f"; {nearest.name} records would also have: {hint}" if hint else "")
-        )
+        return describe_unknown(header)
 
 
 def unknown_inputs(view: View, inputs: Sequence[Input]) -> list[str]:

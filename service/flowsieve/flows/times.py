@@ -58,6 +58,8 @@ class Clock:
         if len(column) <= FEW_ROWS or column.null_count == len(column):
             return map_distinct(column, self._read_one)
         first = (column.drop_null() if column.null_count else column)[0].as_py()
+        if first[4:5] == "/":  # Argus's 2024/07/25
+            column, first = pc.replace_substring(column, "/", "-"), first.replace("/", "-")
         # A column usually has one spelling, and Arrow reads the two common ones.
         try:
             if iso := _ISO.fullmatch(first):

@@ -4,7 +4,6 @@ import numpy as np
 
 from flowsieve.arrays import Floats, Mask
 from flowsieve.flows.connections import Counters
-from flowsieve.flows.distinct import map_distinct
 from flowsieve.flows.feed import Feed, Field, Reading
 from flowsieve.flows.feeds import common, details
 from flowsieve.flows.feeds.common import OUT, address, count, optional, port, text
@@ -16,7 +15,7 @@ _DEFAULT_FORMAT = (
     "version", "account-id", "interface-id", "srcaddr", "dstaddr", "srcport", "dstport",
     "protocol", "packets", "bytes", "start", "end", "action", "log-status",
 )  # fmt: skip
-_WITHOUT_FLOW = ("NODATA", "SKIPDATA")
+_WITHOUT_FLOW = ("nodata", "skipdata")
 _LONGEST_SYN = 80
 
 
@@ -35,7 +34,7 @@ def _flags(table: Table) -> Floats | None:
 
 
 def _without_flow(table: Table) -> Mask:
-    return map_distinct(table.text("status"), lambda status: status.upper() in _WITHOUT_FLOW) > 0
+    return common.text_is(table, "status", _WITHOUT_FLOW.__contains__)
 
 
 def _default_format(cells: list[str]) -> tuple[str, ...] | None:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from flowsieve.arrays import Floats, Mask
 from flowsieve.flows.connections import Counters, Endpoints
+from flowsieve.flows.distinct import map_distinct
 from flowsieve.flows.feed import Check, Field, Origin, Presence, Reading
 from flowsieve.flows.feeds.quantities import elapsed_seconds
 from flowsieve.flows.protocols import read_protocols
@@ -23,6 +24,7 @@ LONGEST_SECONDS = 1e9
 OUT = ("packets_out", "bytes_out")
 BACK = ("packets_back", "bytes_back")
 _SPAN = "expected a start and an end no earlier, each in ISO 8601 or as an epoch time"
+DURATION_OR_TIMES = "expected a duration, or a start and an end no earlier"
 _ENDPOINTS = ("source", "destination", "source_port", "destination_port", "start")
 _IPV6_ENDPOINTS = ("source6", "destination6")
 
@@ -54,6 +56,18 @@ def address(*spellings: str) -> Field:
 
 def port(*spellings: str) -> Field:
     return Field(spellings, presence=Presence.OPTIONAL, highest=65535)
+
+
+def text_is(table: Table, field: str, test: Callable[[str], bool]) -> Mask:
+    """Test each record's text, in lower case. A record without the field fails."""
+    if field not in table.texts:
+        return np.zeros(len(table), np.bool_)
+    return map_distinct(table.texts[field], lambda written: test(written.lower())) > 0
+
+
+def has_text(table: Table, field: str) -> Mask:
+    present: Mask = table.text(field).is_valid().to_numpy(zero_copy_only=False)
+    return present
 
 
 def named_protocol(table: Table) -> Floats:
@@ -138,11 +152,11 @@ def possible_span(field: str, seconds: Callable[[Table], Floats], problem: str =
     return Check(field, problem, finds)
 
 
-def origins(duration: Origin, per_packet: float = 0) -> dict[str, Origin]:
+def origins(duration: Origin | None, per_packet: float = 0) -> dict[str, Origin]:
     """Where the portable inputs come from. `per_packet` is what the exporter adds to IP lengths."""
     same = {name: Origin((name,)) for name in ("protocol", "packets_out", "packets_back")}
     sizes = {name: Origin((name,), per_packet=per_packet) for name in ("bytes_out", "bytes_back")}
-    return {**same, **sizes, "duration": duration}
+    return same | sizes | ({"duration": duration} if duration else {})
 
 
 SIZE_OUT = possible_size(*OUT)
@@ -152,6 +166,12 @@ SOME_PACKETS = Check(
     "packets_out",
     "expected a packet in one direction at least",
     lambda table: np.fmax(table.number("packets_out"), table.number("packets_back")) < 1,
+)
+# Zeek counts no packet whose checksum is bad, so a two-way record of none is ordinary.
+SOME_PACKETS_IF_ONE_WAY = Check(
+    "packets_out",
+    "expected a packet in a one-way record",
+    lambda table: (table.number("packets_out") < 1) & np.isnan(table.number("packets_back")),
 )
 KNOWN_PROTOCOL = Check(
     "protocol",

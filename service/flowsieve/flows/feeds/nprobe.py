@@ -58,9 +58,7 @@ FEED = Feed(
         common.SIZE_BACK,
         common.WHOLE_BACK,
         common.SOME_PACKETS,
-        common.possible_span(
-            "duration", _duration, "expected a duration, or a start and an end no earlier"
-        ),
+        common.possible_span("duration", _duration, common.DURATION_OR_TIMES),
     ),
     sampled=details.sampled(),
     backwards=direction.only_destination_spoke,

@@ -1,10 +1,7 @@
 """flowsieve's own schema, for any other exporter: seconds, and lengths of IP packets."""
 
-import numpy as np
-
-from flowsieve.arrays import Mask
 from flowsieve.flows.connections import Counters
-from flowsieve.flows.feed import Check, Feed, Reading
+from flowsieve.flows.feed import Feed, Reading
 from flowsieve.flows.feeds import common, details
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span, text
 from flowsieve.flows.table import Table
@@ -13,11 +10,6 @@ from flowsieve.flows.times import EPOCH
 
 def _counters(table: Table) -> Counters:
     return common.ip_counters(table, common.named_protocol(table), table.number("duration"))
-
-
-def _says_nothing(table: Table) -> Mask:
-    """Zeek counts no packet whose checksum is bad, so a two-way record of none is ordinary."""
-    return (table.number("packets_out") < 1) & np.isnan(table.number("packets_back"))
 
 
 FEED = Feed(
@@ -46,7 +38,7 @@ FEED = Feed(
         common.SIZE_OUT,
         common.SIZE_BACK,
         common.WHOLE_BACK,
-        Check("packets_out", "expected a packet in a one-way record", _says_nothing),
+        common.SOME_PACKETS_IF_ONE_WAY,
     ),
     sampled=details.sampled(),
     units_may_vary=True,

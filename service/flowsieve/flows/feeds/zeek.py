@@ -1,4 +1,4 @@
-"""Zeek's conn.log. Times are seconds, and the `ip_bytes` fields count whole IP packets."""
+"""Zeek's logs, of which conn.log is scored. Times are seconds, and `ip_bytes` are IP packets."""
 
 import re
 from dataclasses import replace
@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from flowsieve.arrays import Mask
-from flowsieve.flows.connections import Counters
+from flowsieve.flows.connections import Counters, NameEvents
 from flowsieve.flows.feed import Check, Feed, Presence, Reading
-from flowsieve.flows.feeds import common, details
+from flowsieve.flows.feeds import common, details, names
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span, text
 from flowsieve.flows.table import Table
 from flowsieve.flows.times import EPOCH
@@ -20,6 +20,20 @@ _STANDARD_COLUMNS = (
     "missed_bytes", "history", "orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes",
     "tunnel_parents",
 )  # fmt: skip
+_CONN_KEYS = ("connstate", "origpkts", "resppkts", "origipbytes", "respipbytes")
+# Beside `ts`, each of Zeek's other logs has one of these, as `name_key` spells them.
+_OTHER_KEYS = (
+    "path", "uid", "uids", "fuid", "idorigh", "certificateversion", "compilets", "certstatus",
+    "notice", "note", "peer", "softwaretype", "portnum", "location", "node", "analyzerkind",
+)  # fmt: skip
+_EVENT_FIELDS = {
+    "query": optional(text("query")),
+    "answers": names.listed("answers"),
+    "server_name": optional(text("server_name")),
+    "host": optional(text("host")),
+    "uri": optional(text("uri")),
+}
+_ENDPOINTS = common.endpoints(EPOCH.start)
 _LANDMARKS = {
     "uid": re.compile(r"C\w+"),
     "proto": re.compile(r"tcp|udp|icmp|unknown_transport"),
@@ -36,12 +50,42 @@ def _counters(table: Table) -> Counters:
     return common.ip_counters(table, common.named_protocol(table), duration)
 
 
+def may_be_instant(table: Table) -> Mask:
+    packets = table.number("packets_out") + table.number("packets_back")
+    return packets <= _MOST_PACKETS_AT_ONE_INSTANT
+
+
 def _lost_duration(table: Table) -> Mask:
     duration = table.number("duration")
-    lasted = (
-        table.number("packets_out") + table.number("packets_back") > _MOST_PACKETS_AT_ONE_INSTANT
+    return np.isinf(duration) | (np.isnan(duration) & ~may_be_instant(table))
+
+
+def _is_other_log(keys: frozenset[str]) -> bool:
+    is_zeeks = not keys.isdisjoint(_OTHER_KEYS) or keys == {"ts", "host"}  # known_hosts.log
+    return "ts" in keys and is_zeeks and keys.isdisjoint(_CONN_KEYS)
+
+
+def _other_records(table: Table) -> Mask:
+    """A conn record has a state or some count, however damaged it is."""
+    others = np.isnan(table.number("packets_out"))
+    if others.any():
+        for name in ("bytes_out", *BACK):
+            others &= np.isnan(table.number(name))
+        others &= ~common.has_text(table, "state")
+        others[[cell.row for cell in table.bad_cells if cell.field in (*OUT, *BACK)]] = False
+    return others
+
+
+def _name_events(table: Table) -> NameEvents | None:
+    # Shippers add a `host` of their own to every record, but only a request has a `uri`.
+    host = names.only(table.text("host"), common.has_text(table, "uri"))
+    return names.events(
+        _ENDPOINTS.read(table),
+        query=table.text("query"),
+        answers=table.text("answers"),
+        server_name=table.text("server_name"),
+        host=names.requested_host(host, table.text("uri")),
     )
-    return np.isinf(duration) | (np.isnan(duration) & lasted)
 
 
 def _standard_columns(cells: list[str]) -> tuple[str, ...] | None:
@@ -70,6 +114,7 @@ FEED = Feed(
         "state": optional(text("conn_state")),
         "source_is_local": optional(text("local_orig")),
         "destination_is_local": optional(text("local_resp")),
+        **_EVENT_FIELDS,
     },
     signature=("source", "destination", *OUT, *BACK),
     counters=Reading(("protocol", "duration", *OUT, *BACK), _counters),
@@ -81,7 +126,10 @@ FEED = Feed(
         Check("duration", "missing, in a flow of several packets", _lost_duration),
     ),
     origins=common.origins(common.STATED_SECONDS),
-    endpoints=common.endpoints(EPOCH.start),
+    endpoints=_ENDPOINTS,
     details=details.reading("state", "source_is_local", "destination_is_local"),
+    name_events=Reading(tuple(_EVENT_FIELDS), _name_events),
+    is_other_log=_is_other_log,
+    skipped=Reading(("state",), _other_records),
     unnamed_columns=_standard_columns,
 )
