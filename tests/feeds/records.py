@@ -267,6 +267,116 @@ def aws(flow):
     }
 
 
+def goflow1(flow):
+    return {
+        "SamplingRate": 0,
+        "TimeFlowStart": round(flow.start),
+        "TimeFlowEnd": round(flow.end),
+        "Bytes": flow.bytes_out,
+        "Packets": flow.packets_out,
+        "SrcAddr": flow.source,
+        "DstAddr": flow.destination,
+        "Proto": flow.protocol,
+        "SrcPort": flow.source_port,
+        "DstPort": flow.destination_port,
+    }
+
+
+def pmacct(flow):
+    return {
+        "event_type": "purge",
+        "ip_src": flow.source,
+        "ip_dst": flow.destination,
+        "port_src": flow.source_port,
+        "port_dst": flow.destination_port,
+        "ip_proto": flow.protocol_name.lower(),
+        "timestamp_start": written(flow.start, "%Y-%m-%d %H:%M:%S.%f"),
+        "timestamp_end": written(flow.end, "%Y-%m-%d %H:%M:%S.%f"),
+        "packets": flow.packets_out,
+        "bytes": flow.bytes_out,
+    }
+
+
+def argus(flow):
+    packets = flow.packets_out + flow.packets_back
+    return {
+        "StartTime": written(flow.start, "%Y/%m/%d %H:%M:%S.%f"),
+        "Dur": flow.duration,
+        "Proto": flow.protocol_name.lower(),
+        "SrcAddr": flow.source,
+        "Sport": flow.source_port,
+        "DstAddr": flow.destination,
+        "Dport": flow.destination_port,
+        "TotPkts": packets,
+        "TotBytes": flow.bytes_out + flow.bytes_back + 14 * packets,
+        "SrcPkts": flow.packets_out,
+        "SrcBytes": flow.bytes_out + 14 * flow.packets_out,
+    }
+
+
+def _document(flow, dataset):
+    return {
+        "@timestamp": written(flow.start, "%Y-%m-%dT%H:%M:%S.000Z"),
+        "event.dataset": dataset,
+        "source.ip": flow.source,
+        "source.port": flow.source_port,
+        "destination.ip": flow.destination,
+        "destination.port": flow.destination_port,
+        "network.transport": flow.protocol_name.lower(),
+    }
+
+
+def elastic(flow):
+    return _document(flow, "zeek.connection") | {
+        "event.duration": round(flow.duration * 1e9) or None,
+        "source.packets": flow.packets_out,
+        "source.bytes": flow.bytes_out,
+        "destination.packets": flow.packets_back,
+        "destination.bytes": flow.bytes_back,
+    }
+
+
+def security_onion(flow):
+    return _document(flow, "zeek.conn") | {
+        "event.duration": flow.duration or None,
+        "client.packets": flow.packets_out,
+        "client.ip_bytes": flow.bytes_out,
+        "server.packets": flow.packets_back,
+        "server.ip_bytes": flow.bytes_back,
+    }
+
+
+def cidds(flow):
+    return {
+        "Date first seen": written(flow.start, "%Y-%m-%d %H:%M:%S.000"),
+        "Duration": flow.duration,
+        "Proto": flow.protocol_name,
+        "Src IP Addr": flow.source,
+        "Src Pt": flow.source_port,
+        "Dst IP Addr": flow.destination,
+        "Dst Pt": flow.destination_port,
+        "Packets": flow.packets_out,
+        "Bytes": flow.bytes_out,
+        "attackType": "---",
+    }
+
+
+def ton_iot(flow):
+    return {
+        "ts": round(flow.start),
+        "src_ip": flow.source,
+        "src_port": flow.source_port,
+        "dst_ip": flow.destination,
+        "dst_port": flow.destination_port,
+        "proto": flow.protocol_name.lower(),
+        "duration": flow.duration,
+        "src_pkts": flow.packets_out,
+        "src_ip_bytes": flow.bytes_out,
+        "dst_pkts": flow.packets_back,
+        "dst_ip_bytes": flow.bytes_back,
+    }
+
+
 # Each writer, with its feed's name and whether its records are one-way.
 WRITERS = {
     java_cic: ("cicflowmeter", False),
@@ -280,5 +390,12 @@ WRITERS = {
     nfdump_old_csv: ("nfdump", True),
     nfdump_new_csv: ("nfdump", True),
     aws: ("aws-vpc", True),
+    goflow1: ("goflow1", True),
+    pmacct: ("pmacct", True),
+    argus: ("argus", False),
+    elastic: ("ecs", False),
+    security_onion: ("ecs", False),
+    cidds: ("cidds", True),
+    ton_iot: ("ton-iot", False),
     vars: ("plain", False),
 }

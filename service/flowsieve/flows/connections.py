@@ -1,6 +1,7 @@
 """What every exporter says about a flow, in one set of units. NaN or null means unknown."""
 
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -59,3 +60,19 @@ class NameEvents:
     name: pa.StringArray  # the query, server name or host in lower case, or an alert's signature
     answers: pa.ListArray  # the addresses in a DNS answer
     severity: Floats  # of an alert; 1 is the highest
+
+
+Columns = TypeVar("Columns", Endpoints, Counters, Details, NameEvents)
+
+
+def rows_of(columns: Columns, rows: slice | Indexes) -> Columns:
+    """The same columns, with only these rows."""
+    return type(columns)(*(_rows_of(getattr(columns, name), rows) for name in columns.__slots__))
+
+
+def _rows_of(column: Any, rows: slice | Indexes) -> Any:
+    if isinstance(column, Endpoints):
+        return rows_of(column, rows)
+    if isinstance(column, pa.Array) and not isinstance(rows, slice):
+        return column.take(rows)
+    return None if column is None else column[rows]

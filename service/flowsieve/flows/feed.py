@@ -117,6 +117,9 @@ class Feed:
     trailer: re.Pattern[bytes] | None = None
     """Lines that the exporter adds to a delimited file after its records."""
 
+    def has_other_fields(self, header: Sequence[str]) -> bool:
+        return self.is_other_log is not None and self.is_other_log(frozenset(map(name_key, header)))
+
     @cached_property
     def marks(self) -> tuple[frozenset[str], ...]:
         """The `name_key`s of each field of the signature."""

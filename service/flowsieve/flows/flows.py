@@ -1,5 +1,6 @@
 """A checked batch of flows: the model's inputs, and why any record has none."""
 
+import builtins
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowsieve.arrays import Floats, Mask, Matrix
-from flowsieve.flows.connections import Counters, Details, Endpoints, NameEvents
+from flowsieve.flows.connections import Counters, Details, Endpoints, NameEvents, rows_of
+from flowsieve.flows.faults import Faults
 from flowsieve.flows.feeds.direction import turned
 from flowsieve.flows.plan import Plan
 from flowsieve.flows.portable import portable_features
@@ -24,21 +26,19 @@ class Flows:
     def __init__(self, plan: Plan, table: Table) -> None:
         self.plan = plan
         self.table = table
-        self.errors: dict[int, str] = dict(table.broken_rows)
-        self.skipped: Mask | None = None
-        if plan.feed.skipped and plan.target.view != "table":
-            self.skipped = plan.feed.skipped.read(table)
-            self.skipped[list(self.errors)] = False
-        self.sampled: Mask | None = None
-        """The records that are unscored only because they were sampled. None if there are none."""
+        self.notes: list[str] = []
+        """What the source has to say of its input. They are the first of the warnings."""
         self._turned: Mask | None = None
-        self._check_fields()
         # Faulty rows are converted with the rest, and then never scored.
         with np.errstate(all="ignore"):
-            if plan.target.view == "portable" and len(table):
-                self._check_counters()
+            faults = Faults(plan, table)
+            if plan.target.view == "portable":
                 self._orient()
             self.features = self._features()
+        self.errors = faults.errors
+        self.skipped = faults.skipped
+        self.sampled = faults.sampled
+        """The records that are unscored only because they were sampled, if there are any."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -104,11 +104,37 @@ class Flows:
         return None if events is None else replace(events, rows=rows[events.rows])
 
     @property
+    def is_other_log(self) -> bool:
+        """Whether the fields are those of a log with no flows, such as Zeek's dns.log."""
+        return self.plan.feed.has_other_fields(self.plan.header)
+
+    def slice(self, start: int, stop: int) -> "Flows":
+        """Some of the records, read exactly as they were among the rest."""
+        rows, stop = np.s_[start:stop], min(stop, len(self))
+        # Taken from the whole batch, since a sampling rate may show only there.
+        wholes = {"counters": self.counters, "endpoints": self.endpoints, "details": self.details}
+        part = object.__new__(Flows)
+        vars(part).update({name: whole and rows_of(whole, rows) for name, whole in wholes.items()})
+        table = self.table
+        texts = {name: column[rows] for name, column in table.texts.items()}
+        part.table = Table(table.numbers[rows], table.slots, texts, table.ids and table.ids[rows])
+        part.plan, part.features = self.plan, self.features[rows]
+        part.errors = {row - start: why for row, why in self.errors.items() if start <= row < stop}
+        part.skipped = None if self.skipped is None else self.skipped[rows]
+        part.sampled = None if self.sampled is None else self.sampled[rows]
+        part.notes = self.notes if stop == len(self) else []
+        part.name_events = self.name_events and _events_in(self.name_events, start, stop, len(self))
+        return part
+
+    @property
     def warnings(self) -> list[str]:
         """What the user should know of the batch. The same cause always gives the same sentence."""
-        return self.warnings_about(slice(None))
+        return self.warnings_about(np.s_[:])
 
-    def warnings_about(self, rows: slice) -> list[str]:
+    def warnings_about(self, rows: builtins.slice) -> list[str]:
+        return [*self.notes, *self._time_warnings(rows)]
+
+    def _time_warnings(self, rows: builtins.slice) -> list[str]:
         ends, found = self.endpoints, []
         if ends is None or ends.source.null_count == len(self):
             return []
@@ -142,62 +168,10 @@ class Flows:
             lost |= seconds % self._time_steps == 0
         return np.where(lost, np.nan, seconds)
 
-    def _check_counters(self) -> None:
-        feed = self.plan.feed
-        for check in feed.checks:
-            self._refuse_all(check.finds(self.table), check.field, check.problem)
-        if feed.sampled and (sampled := feed.sampled.finds(self.table)).any():
-            sampled[list(self.errors)] = False
-            self.sampled = sampled if self.skipped is None else sampled & ~self.skipped
-            self._refuse_all(self.sampled, feed.sampled.field, feed.sampled.problem)
-
     def _orient(self) -> None:
         finds = self.plan.feed.backwards
         if finds and (backwards := finds(self.table)).any():
             self.table, self._turned = turned(self.table, backwards), backwards
-
-    def _refuse(self, row: int, field: str, problem: str) -> None:
-        if row not in self.errors and (self.skipped is None or not self.skipped[row]):
-            self.errors[row] = f"{self.plan.spelling(field)}: {problem}"
-
-    def _refuse_all(self, faulty: Mask, field: str, problem: str) -> None:
-        if np.count_nonzero(faulty):
-            for row in self._flows_among(faulty):
-                self._refuse(row, field, problem)
-
-    def _flows_among(self, marked: Mask) -> list[int]:
-        rows: list[int] = np.flatnonzero(
-            marked if self.skipped is None else marked & ~self.skipped
-        ).tolist()
-        return rows
-
-    def _check_fields(self) -> None:
-        plan = self.plan
-        for cell in self.table.bad_cells:
-            if cell.field in plan.scored:
-                self._refuse(cell.row, cell.field, f"expected a number, got {cell.shown}")
-        for name in plan.absent:
-            self._refuse_all(np.ones(len(self), np.bool_), name, "missing")
-        self._check_ranges()
-        for name in plan.texts:
-            column = self.table.texts[name]
-            if column.null_count and name in plan.required:
-                self._refuse_all(column.is_null().to_numpy(zero_copy_only=False), name, "missing")
-
-    def _check_ranges(self) -> None:
-        names = self.plan.scored_numbers
-        lowest, highest, may_be_blank = self.plan.bounds
-        values = self.table.numbers[:, : len(names)]
-        sound = (values >= lowest) & (values <= highest)
-        if np.count_nonzero(sound) == sound.size:
-            return
-        if self.plan.has_blanks:
-            sound |= may_be_blank & ~np.isfinite(values)
-        rows = self._flows_among(np.asarray(~sound.all(axis=1)))
-        for row, slot in zip(rows, sound[rows].argmin(axis=1).tolist(), strict=True):
-            value = values[row, slot]
-            problem = f"expected {lowest[slot]:g} to {highest[slot]:g}, got {value:g}"
-            self._refuse(row, names[slot], "missing" if np.isnan(value) else problem)
 
     def _features(self) -> Matrix:
         plan, inputs = self.plan, self.plan.target.inputs
@@ -224,6 +198,15 @@ class Flows:
         if plan.has_blanks:
             features[np.isinf(features)] = np.nan
         return features
+
+
+def _events_in(events: NameEvents, start: int, stop: int, records: int) -> NameEvents | None:
+    """An event that comes after every record goes with the last of them."""
+    first, end = np.searchsorted(events.rows, [start, stop + (stop == records)])
+    if first == end:
+        return None
+    part = rows_of(events, np.s_[first:end])
+    return replace(part, rows=part.rows - start)
 
 
 def encode_text(column: pa.StringArray, vocabulary: tuple[str, ...]) -> Floats:

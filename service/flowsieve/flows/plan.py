@@ -10,7 +10,7 @@ import numpy as np
 from flowsieve.arrays import Floats, Mask
 from flowsieve.errors import NoFittingBundleError
 from flowsieve.flows.connections import Counters
-from flowsieve.flows.feed import LARGEST_VALUE, Feed, Field, Presence, Reading, locate, name_key
+from flowsieve.flows.feed import LARGEST_VALUE, Feed, Field, Presence, Reading, locate
 from flowsieve.flows.feeds import FEEDS, recognise
 from flowsieve.flows.feeds.unknown import describe_unknown
 from flowsieve.flows.limits import check_width
@@ -131,9 +131,7 @@ class Planner:
         """Pick the bundle that uses most fields. `sparse` records leave their blanks out."""
         plans = [self.plan(feed, target, header) for target in self._candidates(feed)]
         # Where a feed mixes in other events, a batch may well hold no flow at all.
-        mixed = sparse and feed.skipped is not None
-        if not mixed and feed.is_other_log:
-            mixed = feed.is_other_log(frozenset(map(name_key, header)))
+        mixed = (sparse and feed.skipped is not None) or feed.has_other_fields(header)
         fitting = [plan for plan in plans if not plan.lacking(sparse=sparse)]
         if not fitting and mixed:
             fitting = [plan for plan in plans if plan.target.view != "table"]

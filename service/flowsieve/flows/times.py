@@ -45,13 +45,15 @@ class Clock:
 
     def read(self, column: pa.StringArray) -> Floats:
         """Give NaN where there is no time."""
-        seconds = self._read(column)
-        early = np.flatnonzero(seconds < _FIRST_DATE)
-        if len(early):
-            # A small number counts from the start of a capture, as in Zeek's logs of old sandboxes.
-            dated = pc.match_substring(column.take(early), ":").to_numpy(zero_copy_only=False)
-            seconds = seconds.copy()
-            seconds[early[dated | (seconds[early] == 0)]] = np.nan
+        return _without_1970(self._read(column), column)
+
+    def field(self, table: Table, name: str) -> Floats:
+        return _without_1970(self._parsed(table, name), table.text(name))
+
+    def _parsed(self, table: Table, name: str) -> Floats:
+        if ("time", name) not in table.derived:
+            table.derived["time", name] = self._read(table.text(name))
+        seconds: Floats = table.derived["time", name]
         return seconds
 
     def _read(self, column: pa.StringArray) -> Floats:
@@ -73,10 +75,10 @@ class Clock:
         return map_distinct(column, self._read_one)
 
     def start(self, table: Table) -> Floats:
-        return self.read(table.text("start"))
+        return self.field(table, "start")
 
     def duration(self, table: Table) -> Floats:
-        return self._read(table.text("end")) - self._read(table.text("start"))
+        return self._parsed(table, "end") - self._parsed(table, "start")
 
     def or_duration(self, seconds: Floats, table: Table) -> Floats:
         """Fill in, from a start and an end, the durations that are not stated."""
@@ -122,6 +124,16 @@ class Clock:
             int(whole or 0),
             int((fraction or ".")[1:7].ljust(6, "0")),
         )
+
+
+def _without_1970(seconds: Floats, written: pa.StringArray) -> Floats:
+    early = np.flatnonzero(seconds < _FIRST_DATE)
+    if len(early):
+        # A small number counts from the start of a capture, as in Zeek's logs of old sandboxes.
+        dated = pc.match_substring(written.take(early), ":").to_numpy(zero_copy_only=False)
+        seconds = seconds.copy()
+        seconds[early[dated | (seconds[early] == 0)]] = np.nan
+    return seconds
 
 
 def known(seconds: Floats) -> Floats:

@@ -71,7 +71,10 @@ def has_text(table: Table, field: str) -> Mask:
 
 
 def named_protocol(table: Table) -> Floats:
-    return read_protocols(table.text("protocol"))
+    if "protocol" not in table.derived:
+        table.derived["protocol"] = read_protocols(table.text("protocol"))
+    numbers: Floats = table.derived["protocol"]
+    return numbers
 
 
 def endpoints(start: Callable[[Table], Floats], *, ipv6_apart: bool = False) -> Reading[Endpoints]:

@@ -118,7 +118,7 @@ def _feed(file: FeedFile) -> Feed:
     def start(table: Table) -> Floats:
         if "start" in named:
             return clock.start(table)
-        return clock.read(table.text("end")) - duration(table)
+        return clock.field(table, "end") - duration(table)
 
     def counters(table: Table) -> Counters:
         stated = common.ip_counters(table, common.named_protocol(table), duration(table))

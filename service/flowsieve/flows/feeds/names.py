@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowsieve.arrays import Floats, Mask
-from flowsieve.flows.connections import Endpoints, NameEvents
+from flowsieve.flows.connections import Endpoints, NameEvents, rows_of
 from flowsieve.flows.feed import Field, Presence
 from flowsieve.flows.table import Table
 
@@ -77,13 +77,7 @@ def events(
     return NameEvents(
         rows,
         _KINDS.take(kinds),
-        Endpoints(
-            ends.source.take(rows),
-            ends.destination.take(rows),
-            ends.source_port[rows],
-            ends.destination_port[rows],
-            ends.start[rows],
-        ),
+        rows_of(ends, rows),
         pc.utf8_slice_codeunits(pc.coalesce(signature, domain).take(rows), 0, _LONGEST_NAME),
         _addresses(only(answers.take(rows), kinds == 1)),
         np.where(kinds == 0, np.nan if severity is None else severity[rows], np.nan),

@@ -13,7 +13,7 @@ from flowsieve.flows.times import EPOCH
 
 def _duration(table: Table) -> Floats:
     """Where pmacct knows no end, it writes 1970."""
-    return EPOCH.read(table.text("end")) - EPOCH.start(table)
+    return EPOCH.field(table, "end") - EPOCH.start(table)
 
 
 def _counters(table: Table) -> Counters:

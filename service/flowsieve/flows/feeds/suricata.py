@@ -28,7 +28,7 @@ _EVENT_FIELDS = {
     "direction": optional(text("direction")),
 }
 _EVENT_KEYS = frozenset(("alertsignature", "dnsrrname", "dnsqueries", "tlssni", "httphostname"))
-_EVENT_ENDPOINTS = common.endpoints(lambda table: CALENDAR.read(table.text("logged")))
+_EVENT_ENDPOINTS = common.endpoints(lambda table: CALENDAR.field(table, "logged"))
 
 
 def _counters(table: Table) -> Counters:
@@ -67,6 +67,11 @@ def _name_events(table: Table) -> NameEvents | None:
         severity=table.number("severity"),
         from_server=from_server,
     )
+
+
+def _is_other_log(keys: frozenset[str]) -> bool:
+    has_flows = not keys.isdisjoint(("flowend", "netflowend"))
+    return "eventtype" in keys and not has_flows and not keys.isdisjoint(_EVENT_KEYS)
 
 
 def _is_not_ecs(header: Sequence[str]) -> bool:
@@ -111,6 +116,6 @@ FEED = Feed(
     endpoints=common.endpoints(CALENDAR.start),
     details=details.reading("state", "tcp_flags", flags=details.hexadecimal_flags),
     name_events=Reading(("logged", *_EVENT_FIELDS), _name_events),
-    is_other_log=lambda keys: "eventtype" in keys and not keys.isdisjoint(_EVENT_KEYS),
+    is_other_log=_is_other_log,
     skipped=Reading(("event_type",), _other_events),
 )
