@@ -54,7 +54,10 @@ LOOKUPS = {
         suricata(
             "dns",
             53,
-            dns={"rrname": "www.example.com", "grouped": {"A": ADDRESSES[:1], "AAAA": ADDRESSES[1:]}},
+            dns={
+                "rrname": "www.example.com",
+                "grouped": {"A": ADDRESSES[:1], "AAAA": ADDRESSES[1:]},
+            },
         ),
     ),
     "suricata 3": (
@@ -99,7 +102,10 @@ def test_a_lookup_gives_its_client_name_and_addresses(sensor, flows_before):
 
 
 def test_a_whole_dns_log_is_a_batch_of_skipped_records():
-    rows = [zeek(53, query="a.example", answers=",".join(ANSWERS)), zeek(53, query="-", answers="-")]
+    rows = [
+        zeek(53, query="a.example", answers=",".join(ANSWERS)),
+        zeek(53, query="-", answers="-"),
+    ]
     lines = [["#fields", *rows[0]], *(map(str, row.values()) for row in rows)]
 
     flows = read("".join("\t".join(line) + "\n" for line in lines).encode())
@@ -189,7 +195,9 @@ def test_a_plain_record_may_carry_its_own_name():
 def test_a_slice_is_read_as_it_was_in_the_whole_batch():
     faulty = records.zeek(PROBE) | {"orig_pkts": -1}
     lookups = [zeek(53, query=name) for name in ("a.example", "b.example")]
-    whole = read([lookups[0], faulty, records.zeek(DOWNLOAD) | {"conn_state": "SF"}, *lookups, faulty])
+    whole = read(
+        [lookups[0], faulty, records.zeek(DOWNLOAD) | {"conn_state": "SF"}, *lookups, faulty]
+    )
 
     part = whole.slice(2, 6)
 

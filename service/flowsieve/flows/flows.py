@@ -106,15 +106,17 @@ class Flows:
     @property
     def is_other_log(self) -> bool:
         """Whether the fields are those of a log with no flows, such as Zeek's dns.log."""
-        return self.plan.feed.has_other_fields(self.plan.header)
+        has_others = self.skipped is not None and bool(self.skipped.any())
+        return has_others and self.plan.feed.has_other_fields(self.plan.header)
 
     def slice(self, start: int, stop: int) -> "Flows":
         """Some of the records, read exactly as they were among the rest."""
         rows, stop = np.s_[start:stop], min(stop, len(self))
-        # Taken from the whole batch, since a sampling rate may show only there.
-        wholes = {"counters": self.counters, "endpoints": self.endpoints, "details": self.details}
         part = object.__new__(Flows)
-        vars(part).update({name: whole and rows_of(whole, rows) for name, whole in wholes.items()})
+        # Taken from the whole batch, since a sampling rate may show only there.
+        part.details = rows_of(self.details, rows)
+        part.counters = self.counters and rows_of(self.counters, rows)
+        part.endpoints = self.endpoints and rows_of(self.endpoints, rows)
         table = self.table
         texts = {name: column[rows] for name, column in table.texts.items()}
         part.table = Table(table.numbers[rows], table.slots, texts, table.ids and table.ids[rows])

@@ -23,7 +23,7 @@ _TEXT_PAIRS = (("source", "destination"), ("source6", "destination6"))
 
 
 def only_destination_spoke(table: Table) -> Mask:
-    return (table.number("packets_out") == 0) & (table.number("packets_back") > 0)
+    return np.logical_and(table.number("packets_out") == 0, table.number("packets_back") > 0)
 
 
 def listed_backwards(table: Table, flags: Floats | None) -> Mask:
@@ -40,7 +40,7 @@ def listed_backwards(table: Table, flags: Floats | None) -> Mask:
         source_reset = np.isin(table.number("bytes_out") / out, _RESET_SIZES)
         destination_reset = np.isin(table.number("bytes_back") / back, _RESET_SIZES)
         backwards = np.where(refused & (source_reset != destination_reset), source_reset, backwards)
-    return (back > 0) & ((out == 0) | backwards)
+    return np.logical_and(back > 0, (out == 0) | backwards)
 
 
 def turned(table: Table, rows: Mask) -> Table:

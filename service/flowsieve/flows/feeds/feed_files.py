@@ -1,6 +1,6 @@
 """Feeds that a TOML file of field names and units describes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -82,7 +82,7 @@ def _fields(file: FeedFile) -> tuple[dict[str, Field], list[str]]:
     def optional_text(*spellings: str) -> Field:
         return optional(text(*spellings))
 
-    kinds = {
+    kinds: dict[str, Callable[..., Field]] = {
         "protocol": text,
         "duration": elapsed,
         **dict.fromkeys((*OUT, *BACK), scaled),
@@ -96,7 +96,7 @@ def _fields(file: FeedFile) -> tuple[dict[str, Field], list[str]]:
     fields, named = {}, []
     for name, kind in kinds.items():
         given = getattr(file.fields, name) or ()
-        fields[name] = kind(*([given] if isinstance(given, str) else given))  # type: ignore[operator]
+        fields[name] = kind(*([given] if isinstance(given, str) else given))
         named += [name] if given else []
     return fields, named
 

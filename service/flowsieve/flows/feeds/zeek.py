@@ -20,7 +20,7 @@ _STANDARD_COLUMNS = (
     "missed_bytes", "history", "orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes",
     "tunnel_parents",
 )  # fmt: skip
-_CONN_KEYS = ("connstate", "origpkts", "resppkts", "origipbytes", "respipbytes")
+_COUNT_KEYS = ("origpkts", "resppkts", "origipbytes", "respipbytes")
 # Beside `ts`, each of Zeek's other logs has one of these, as `name_key` spells them.
 _OTHER_KEYS = (
     "path", "uid", "uids", "fuid", "idorigh", "certificateversion", "compilets", "certstatus",
@@ -62,7 +62,7 @@ def _lost_duration(table: Table) -> Mask:
 
 def _is_other_log(keys: frozenset[str]) -> bool:
     is_zeeks = not keys.isdisjoint(_OTHER_KEYS) or keys == {"ts", "host"}  # known_hosts.log
-    return "ts" in keys and is_zeeks and keys.isdisjoint(_CONN_KEYS)
+    return "ts" in keys and is_zeeks and keys.isdisjoint(_COUNT_KEYS)
 
 
 def _other_records(table: Table) -> Mask:
