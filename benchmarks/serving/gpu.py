@@ -1,6 +1,6 @@
-"""Check node placement and CPU-GPU agreement, and time each bundle by batch size.
+"""Check each bundle on a GPU: placement, agreement with the CPU, memory and speed.
 
-python -m benchmarks.serving.gpu [--models DIR] [--device cuda|cpu]
+python -m benchmarks serving.gpu [--models DIR]
 """
 
 import argparse
@@ -10,12 +10,14 @@ from collections import Counter
 
 import numpy as np
 
+from flowsieve.detection import cuda
 from flowsieve.detection.bundle import Bundle, find_bundles
-from flowsieve.detection.sessions import CUDA
 from flowsieve.errors import FlowsieveError
 
-BATCH_SIZES = (1, 16, 100, 1_000, 10_000, 100_000)
+BATCH_SIZES = (1, 16, 100, 300, 1_000, 10_000, 100_000)
 TOLERANCE = 1e-3
+# Timings this short vary by about a tenth.
+SLOWEST_AUTO = 0.8
 
 
 def invent_flows(bundle, count):
@@ -32,7 +34,7 @@ def disagreement(one, other, features):
     """The largest difference in either stage's output, and how many verdicts differ."""
     scores = one.stage_1(features), other.stage_1(features)
     shares = one.stage_2(features), other.stage_2(features)
-    largest = max(float(np.abs(a - b).max()) for a, b in (scores, shares))
+    largest = float(np.max([np.abs(a - b).max() for a, b in (scores, shares)]))
     threshold = one.manifest.thresholds.attack
     return largest, int(np.sum((scores[0] >= threshold) != (scores[1] >= threshold)))
 
@@ -47,40 +49,54 @@ def flows_per_second(bundle, features, size, seconds=0.5):
     return done / elapsed
 
 
-def report(folder, device):
+def check(folder):
+    """Print one bundle's report, and yield what is wrong with it."""
     cpu = Bundle.load(folder, "cpu")
-    if cpu.manifest.cpu_only and device == "cuda":
-        print(f"{cpu.manifest.name}: runs on a CPU only")
-        return True
-    tested = Bundle.load(folder, device)
-    print(f"\n{tested.manifest.name} on {tested.provider}")
-    if tested.provider == CUDA:
-        for name in ("scaler", "binary", "multiclass"):
-            for provider, operators in getattr(tested, name).placement().items():
-                print(f"  {name} on {provider}: {dict(Counter(operators))}")
+    name = cpu.manifest.name
+    if cpu.manifest.cpu_only:
+        print(f"\n{name}: runs on a CPU only")
+        return
+    free = cuda.free_memory()
+    gpu = Bundle.load(folder, "cuda")
+    taken = (free - cuda.free_memory()) / 2**20
+    print(f"\n{name}: {taken:,.0f} MiB of GPU memory, batches up to {gpu.stages.sizes[-1]:,}")
+    for part, graph in zip(("scaler", "binary", "multiclass"), gpu.stages.graphs, strict=True):
+        for provider, nodes in cuda.placement(graph).items():
+            print(f"  {part} on {provider}: {dict(Counter(node.operator for node in nodes))}")
+
     features = invent_flows(cpu, 2 * max(BATCH_SIZES))
-    largest, changed = disagreement(cpu, tested, features[:5_000])
-    print(
-        f"  against the CPU: largest difference {largest:.1e}, {changed} of 5,000 verdicts differ"
-    )
-    print("| Batch | CPU core, flows/s | Device, flows/s |\n|--:|--:|--:|")
+    largest, changed = disagreement(cpu, gpu, features[:5_000])
+    print(f"  largest difference from the CPU {largest:.1e}; {changed} of 5,000 verdicts differ")
+    if not largest <= TOLERANCE:
+        yield f"{name} differs from the CPU by more than {TOLERANCE}"
+
+    auto = Bundle.load(folder, "auto")
+    auto.start_gpu()
+    if auto.cpu_reason:
+        print(f"  auto stays on the CPU: {auto.cpu_reason}")
+    else:
+        starts = auto.stages.detect_from, auto.stages.classify_from
+        print("  auto uses the GPU from {:,} flows in stage 1 and {:,} in stage 2".format(*starts))
+    print("| Batch | cpu, flows/s | cuda | auto |\n|--:|--:|--:|--:|")
     for size in BATCH_SIZES:
-        rates = (flows_per_second(bundle, features, size) for bundle in (cpu, tested))
+        rates = [flows_per_second(bundle, features, size) for bundle in (cpu, gpu, auto)]
         print(f"| {size:,} |", *(f"{rate:,.0f} |" for rate in rates))
-    return largest <= TOLERANCE
+        if rates[2] < SLOWEST_AUTO * rates[0]:
+            yield f"{name} is slower under auto than on the CPU at {size:,} flows"
+        if size / rates[0] > 2:  # The next size would take a heavy network minutes on the CPU.
+            break
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", help="a bundle or a folder of them (default: the shipped ones)")
-    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     args = parser.parse_args()
     try:
-        agreed = [report(folder, args.device) for folder in find_bundles(args.models)]
+        faults = [fault for folder in find_bundles(args.models) for fault in check(folder)]
     except FlowsieveError as error:
         sys.exit(str(error))
-    if not all(agreed):
-        sys.exit(f"the device differs from the CPU by more than {TOLERANCE}")
+    if faults:
+        sys.exit("\n".join(faults))
 
 
 if __name__ == "__main__":

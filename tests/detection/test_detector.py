@@ -91,9 +91,9 @@ def test_no_flows_give_no_verdicts():
 
 
 def test_stage_two_sees_only_attacks(monkeypatch):
-    bundle, seen = DETECTOR.bundles["cic"], []
-    stage = bundle.stage_2
-    monkeypatch.setattr(bundle, "stage_2", lambda rows: seen.append(len(rows)) or stage(rows))
+    stages, seen = DETECTOR.bundles["cic"].stages, []
+    stage = stages.classify
+    monkeypatch.setattr(stages, "classify", lambda rows: seen.append(len(rows)) or stage(rows))
     DETECTOR.classify(mixed(4))
     DETECTOR.classify(mixed(50))
     assert seen == [10]
@@ -101,7 +101,7 @@ def test_stage_two_sees_only_attacks(monkeypatch):
 
 def test_a_score_of_nan_is_not_benign(tmp_path):
     detector = Detector.load(write_bundle(tmp_path / "marked", 1))
-    detector.bundles["marked"].stage_1 = lambda rows: np.full((len(rows), 1), np.nan, np.float32)
+    detector.bundles["marked"].stages.detect = lambda rows, _: (rows * np.nan, rows[:0])
     assert detector.classify(PLAIN_FLOW)[0]["verdict"] == "unscored"
 
 

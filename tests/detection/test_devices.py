@@ -6,12 +6,15 @@ import sys
 import numpy as np
 import pytest
 from benchmarks.serving import gpu
-from tests.support.flows import mixed
+from tests.support.marked_bundles import graph
 from tests.support.server import FLOWSIEVE, environment
 
-from flowsieve import Detector
+from flowsieve.detection import bundle as bundles
+from flowsieve.detection import cuda
 from flowsieve.detection.bundle import SHIPPED, Bundle
-from flowsieve.detection.sessions import CPU, CUDA, BoundStage, check_placement
+from flowsieve.detection.gpu_stages import PADDED_BATCHES, GpuStages, batch_sizes, break_even
+from flowsieve.detection.graph_survey import Node, survey
+from flowsieve.detection.sessions import CPU, CUDA, Graph
 from flowsieve.errors import DeviceError
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -31,23 +34,52 @@ def test_a_session_that_quietly_fell_back_is_caught(tmp_path):
     """With the driver check out of the way, onnxruntime hands over a CPU session for CUDA."""
     script = """
 from flowsieve import Detector
-from flowsieve.detection import sessions
-runtime.prepare_cuda = lambda: None
+from flowsieve.detection import cuda, sessions
+cuda.driver = cuda.load_libraries = lambda: None
 bundle = Detector.load("cic", "auto").bundles["cic"]
+bundle.start_gpu()
 assert bundle.provider == sessions.CPU and bundle.cpu_reason
 Detector.load("cic", "cuda")
 """
     ended = subprocess.run(
         [sys.executable, "-c", script], env=environment(tmp_path, NO_GPU), capture_output=True
     )
-    assert b"DeviceError: 'cic' cannot use CUDA" in ended.stderr
+    assert b"DeviceError: 'cic' cannot use CUDA: onnxruntime could not load" in ended.stderr
     assert not ended.stdout
 
 
-def test_only_shape_arithmetic_may_stay_on_the_cpu():
-    check_placement(CUDA, {CUDA: ["Gemm"], CPU: ["Shape", "Concat"]})
-    with pytest.raises(DeviceError, match="TreeEnsembleClassifier"):
-        check_placement(CUDA, {CUDA: ["Gemm"], CPU: ["Shape", "TreeEnsembleClassifier"]})
+def test_one_operator_may_stay_on_the_cpu_for_shapes_and_not_for_flows():
+    nodes = [
+        ("Shape", ["x"], "shape", {}),
+        ("Max", ["shape", "one"], "same", {"name": "on shapes"}),
+        ("Abs", ["same"], "still", {}),
+        ("Reshape", ["x", "still"], "flows", {}),
+        ("Max", ["flows", "zero"], "most", {"name": "on flows"}),
+        ("Abs", ["most"], "y", {}),
+    ]
+    model = graph(nodes, 1, one=np.ones(1, np.int64), zero=np.zeros(1, np.float32))
+    surveyed = survey(model, 1)
+    assert not surveyed.stranded([Node("", "Shape"), Node("on shapes", "Max"), Node("", "Abs")])
+    assert surveyed.stranded([Node("on flows", "Max")]) == ["Max"]
+    with pytest.raises(DeviceError, match=r"on the CPU: Abs, Max, Reshape$"):
+        cuda.check_placement(cuda.open_graph(model, CPU), surveyed)
+
+
+def test_the_largest_batch_follows_the_models_size_and_the_free_memory():
+    gib = 2**30
+    assert batch_sizes(4_000, 8 * gib) == list(PADDED_BATCHES)
+    assert batch_sizes(2**20, 80 * gib)[-1] == 2048
+    assert batch_sizes(2**20, 1 * gib)[-1] == 256
+    assert batch_sizes(2**20, 20 * 2**20) == [16]
+    with pytest.raises(DeviceError, match="only 10 MiB"):
+        batch_sizes(2**20, 10 * 2**20)
+
+
+def test_the_break_even_counts_the_padding():
+    assert break_even(0, 1, {16: 100, 128: 100, 256: 110}) == 101
+    assert break_even(0, 1, {16: 10, 128: 100, 256: 200}) == 201
+    assert break_even(9, 1, {16: 5, 128: 6}) == 1
+    assert break_even(0, 1, {16: 5, 128: 200}) == np.inf
 
 
 def test_an_error_while_running_is_raised_and_not_retried_elsewhere():
@@ -57,15 +89,67 @@ def test_an_error_while_running_is_raised_and_not_retried_elsewhere():
         bundle.score(np.zeros((1, 3), np.float32))
 
 
-def test_padded_buffers_give_the_plain_result_at_every_size():
-    detector = Detector.load("cic", "cpu")
-    bundle, features = detector.bundles["cic"], detector.classify(mixed(150)).flows.features
-    for graph, plain in ((bundle.binary, bundle.stage_1), (bundle.multiclass, bundle.stage_2)):
-        padded = BoundStage(bundle.scaler, graph, features.shape[1], "cpu", (4, 64))
-        counts = (150, 1, 4, 5, 64, 65, 3)
-        results = [padded(features[-count:]) for count in counts]
-        for count, result in zip(counts, results, strict=True):
-            np.testing.assert_allclose(result, plain(features[-count:]), atol=1e-5)
+def test_the_scaler_sees_each_flow_once(monkeypatch):
+    bundle, scaled, run = Bundle.load(SHIPPED / "cic"), [], Graph.__call__
+
+    def counting(graph, rows):
+        scaled.append(len(rows) * (graph is bundle.scaler))
+        return run(graph, rows)
+
+    monkeypatch.setattr(Graph, "__call__", counting)
+    assert len(bundle.score(gpu.invent_flows(bundle, 1300)).attack_rows)
+    assert sum(scaled) == 1300
+
+
+@pytest.fixture
+def cpu_as_gpu(monkeypatch):
+    """The GPU's code over CPU sessions. It gives the sizes of the batches sent to stage 1."""
+    open_graph, construct, detect, sent = cuda.open_graph, GpuStages.__init__, GpuStages.detect, []
+    for name in ("driver", "load_libraries", "check_placement"):
+        monkeypatch.setattr(cuda, name, lambda *_: None)
+    monkeypatch.setattr(cuda, "open_graph", lambda model: open_graph(model, CPU))
+    monkeypatch.setattr(cuda, "free_memory", lambda: 2**24)
+    monkeypatch.setattr(GpuStages, "__init__", lambda *given: construct(*given[:-1], "cpu"))
+    monkeypatch.setattr(
+        GpuStages, "detect", lambda *given: sent.append(len(given[1])) or detect(*given)
+    )
+    monkeypatch.setattr("flowsieve.detection.gpu_stages.break_even", lambda *_: 100)
+    return sent
+
+
+@pytest.mark.parametrize(("device", "smallest"), [("cuda", 1), ("auto", 100)])
+def test_padded_buffers_give_the_plain_result_at_every_size(cpu_as_gpu, device, smallest):
+    plain, padded = Bundle.load(SHIPPED / "cic"), Bundle.load(SHIPPED / "cic", device)
+    padded.start_gpu()
+    features = gpu.invent_flows(plain, 5000)
+    for count in (5000, 1, 16, 17, 99, 100, 300, 3):
+        cpu_as_gpu.clear()
+        results = zip(padded.score(features[-count:]), plain.score(features[-count:]), strict=True)
+        for result, expected in results:
+            np.testing.assert_allclose(result, expected, atol=1e-4)
+        assert bool(cpu_as_gpu) == (count >= smallest)
+
+
+def test_auto_starts_cuda_only_once_there_is_enough_work(cpu_as_gpu, monkeypatch):
+    monkeypatch.setattr(bundles, "best_time", lambda _: 0.032)  # A millisecond for each flow
+    bundle = Bundle.load(SHIPPED / "cic", "auto")
+    features = gpu.invent_flows(bundle, 600)
+    bundle.score(features)
+    assert (bundle.provider, cpu_as_gpu) == (CPU, [])
+    bundle.score(features)
+    assert bundle.provider == CUDA
+    assert 600 in cpu_as_gpu
+
+
+def test_the_gpu_benchmark_reports_on_everything(cpu_as_gpu, monkeypatch, capsys):
+    rates = iter([100, 50, 100] * 6 + [100_000, 50, 50])
+    monkeypatch.setattr(gpu, "flows_per_second", lambda *_: next(rates) * 1000)
+    assert list(gpu.check(SHIPPED / "cic")) == [
+        "cic is slower under auto than on the CPU at 100,000 flows"
+    ]
+    report = capsys.readouterr().out
+    for part in ("MiB of GPU memory", "binary on", "0 of 5,000", "from 100 flows in stage 1"):
+        assert part in report
 
 
 def test_the_gpu_benchmark_notices_a_disagreement():

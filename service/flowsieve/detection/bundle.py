@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
@@ -11,7 +12,8 @@ import numpy as np
 from pydantic import ValidationError
 
 from flowsieve.arrays import Indexes, Matrix
-from flowsieve.detection import sessions
+from flowsieve.detection import cuda
+from flowsieve.detection.gpu_stages import FasterStages, GpuStages, best_time
 from flowsieve.detection.manifest import (
     BINARY_FILE,
     FORMAT_VERSION,
@@ -20,11 +22,13 @@ from flowsieve.detection.manifest import (
     SCALER_FILE,
     Manifest,
 )
-from flowsieve.detection.sessions import CPU, CUDA, Device, Graph
+from flowsieve.detection.sessions import CPU, CUDA, CpuStages, Device, Graph, Stages
 from flowsieve.errors import BundleError, DeviceError
 from flowsieve.flows.plan import Target, unknown_inputs
 
 UNKNOWN_CLASS = -1
+# About what it takes to start CUDA. `auto` does so once the CPU would have worked for this long.
+GPU_START_SECONDS = 1.0
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the bundles inside the package; a checkout has them at its top.
@@ -97,24 +101,27 @@ def _read(folder: Path, name: str) -> bytes:
 
 
 class Bundle:
-    """Two stages and their scaler. `cpu_reason` says why `auto` did not choose the GPU."""
+    """Two stages and their scaler. `cpu_reason` says why `auto` did not choose the GPU.
 
-    def __init__(
-        self, folder: Path, manifest: Manifest, files: dict[str, bytes], provider: str
-    ) -> None:
+    `scaler`, `binary` and `multiclass` are always on the CPU; `stages` is what scores flows.
+    """
+
+    def __init__(self, folder: Path, manifest: Manifest, files: dict[str, bytes]) -> None:
         self.folder = folder
         self.manifest = manifest
         self.target = Target(manifest.name, manifest.view, manifest.inputs)
-        self.provider = provider
+        self.provider = CPU
         self.cpu_reason: str | None = None
-        self.scaler = Graph(files[SCALER_FILE], provider)
-        self.binary = Graph(files[BINARY_FILE], provider)
-        self.multiclass = Graph(files[MULTICLASS_FILE], provider)
-        self.stage_1 = self._stage(self.binary, 1)
-        self.stage_2 = self._stage(self.multiclass, len(manifest.classes))
+        self._models = [files[name] for name in (SCALER_FILE, BINARY_FILE, MULTICLASS_FILE)]
+        self.scaler, self.binary, self.multiclass = map(Graph, self._models)
+        self.stages: Stages = self._checked(CpuStages(self.scaler, self.binary, self.multiclass))
+        self._device: Device = "cpu"
+        self._starting = threading.Lock()
+        self._flows_until_gpu: float | None = None
 
     @classmethod
     def load(cls, folder: str | Path, device: Device = "cpu") -> Self:
+        """Under `auto`, CUDA is started by enough flows or by `start_gpu`."""
         folder = Path(folder)
         manifest = read_manifest(folder)
         if unknown := unknown_inputs(manifest.view, manifest.inputs):
@@ -124,68 +131,92 @@ class Bundle:
         for name, digest in manifest.files.items():
             if hashlib.sha256(files[name]).hexdigest() != digest:
                 raise BundleError(f"{folder}: {name} does not match its hash in the manifest")
-        reason = None
-        if device != "cpu":
-            try:
-                if manifest.cpu_only:
-                    raise DeviceError("it has operators that only run on a CPU")
-                sessions.prepare_cuda()
-                return cls(folder, manifest, files, CUDA)
-            except Exception as error:  # onnxruntime's errors share no other base
-                reason = str(error)
-                if device == "cuda":
-                    raise DeviceError(f"'{manifest.name}' cannot use CUDA: {reason}") from error
         try:
-            bundle = cls(folder, manifest, files, CPU)
-        except Exception as error:
+            bundle = cls(folder, manifest, files)
+        except Exception as error:  # onnxruntime's errors share no other base
             raise BundleError(f"{folder}: the graphs do not run: {error}") from error
-        bundle.cpu_reason = reason
+        bundle._device = device
+        if device == "cuda":
+            bundle.start_gpu(required=True)
+        elif device == "auto":
+            bundle._plan_gpu_start()
         return bundle
 
-    def _stage(self, model: Graph, outputs: int) -> Callable[[Matrix], Matrix]:
-        width = len(self.manifest.inputs)
-        stage: Callable[[Matrix], Matrix] = (
-            sessions.BoundStage(self.scaler, model, width)
-            if self.provider == CUDA
-            else sessions.CpuStage(self.scaler, model)
-        )
-        trial = stage(np.zeros((2, width), np.float32))
-        if trial.shape != (2, outputs) or not np.isfinite(trial).all():
-            raise BundleError(f"a stage does not give {outputs} finite values for each flow")
-        return stage
+    def start_gpu(self, *, required: bool = False) -> None:
+        """Move to the GPU now, as a server does, unless the bundle was loaded for the CPU."""
+        with self._starting:
+            self._flows_until_gpu = None
+            if self._device == "cpu" or self.provider == CUDA:
+                return
+            try:
+                self._check_gpu_is_possible()
+                gpu = GpuStages.open(self._models, len(self.manifest.inputs))
+                self._checked(gpu)
+                self.stages = gpu if self._device == "cuda" else FasterStages(self.stages, gpu)
+                self.provider = CUDA
+            except Exception as error:
+                self.cpu_reason = str(error)
+                if required:
+                    raise DeviceError(f"'{self.manifest.name}' cannot use CUDA: {error}") from error
+
+    def _check_gpu_is_possible(self) -> None:
+        if self.manifest.cpu_only:
+            raise DeviceError("it has operators that only run on a CPU")
+        cuda.driver()
+
+    def _plan_gpu_start(self) -> None:
+        try:
+            self._check_gpu_is_possible()
+        except DeviceError as error:
+            self.cpu_reason = str(error)
+            return
+        trial = np.zeros((32, len(self.manifest.inputs)), np.float32)
+        seconds_per_flow = best_time(lambda: self.stage_1(trial)) / len(trial)
+        self._flows_until_gpu = GPU_START_SECONDS / seconds_per_flow
+
+    def _checked(self, stages: Stages) -> Stages:
+        trial = np.zeros((2, len(self.manifest.inputs)), np.float32)
+        results = stages.detect(trial, np.inf)[0], stages.classify(stages.scale(trial))
+        for result, outputs in zip(results, (1, len(self.manifest.classes)), strict=True):
+            if result.shape != (2, outputs) or not np.isfinite(result).all():
+                raise BundleError(f"a stage does not give {outputs} finite values for each flow")
+        return stages
+
+    def stage_1(self, features: Matrix) -> Matrix:
+        return self.stages.detect(features, np.inf)[0]
+
+    def stage_2(self, features: Matrix) -> Matrix:
+        return self.stages.classify(self.stages.scale(features))
 
     def score(
         self, features: Matrix, observe: Callable[[str, float], None] | None = None
     ) -> Scores:
         """Run stage 1 on every row and stage 2 on the attacks. `observe` is told their times."""
-        thresholds = self.manifest.thresholds
-        score = self._run("binary", self.stage_1, features, 1, observe)[:, 0]
-        (attack_rows,) = (score >= thresholds.attack).nonzero()
-        if not len(attack_rows):
-            return Scores(score, attack_rows, attack_rows, score[:0])
-        width = len(self.manifest.classes)
-        shares = self._run("multiclass", self.stage_2, features[attack_rows], width, observe)
-        classes, confidence = shares.argmax(axis=1), np.fmax(shares.max(axis=1), 0)
-        classes[(confidence < thresholds.confidence) | (confidence == 0)] = UNKNOWN_CLASS
-        return Scores(score, attack_rows, classes, confidence)
-
-    def _run(
-        self,
-        name: str,
-        stage: Callable[[Matrix], Matrix],
-        features: Matrix,
-        outputs: int,
-        observe: Callable[[str, float], None] | None,
-    ) -> Matrix:
         if not len(features):
-            return np.empty((0, outputs), np.float32)
-        started = perf_counter()
+            no_values, no_rows = np.empty(0, np.float32), np.empty(0, np.intp)
+            return Scores(no_values, no_rows, no_rows, no_values)
+        if (remaining := self._flows_until_gpu) is not None:
+            self._flows_until_gpu = remaining - len(features)
+            if remaining < len(features):
+                self.start_gpu()
+        thresholds = self.manifest.thresholds
         try:
-            result = stage(features)
+            started = perf_counter()
+            output, attacks = self.stages.detect(features, thresholds.attack)
+            detected = perf_counter()
+            shares = self.stages.classify(attacks) if len(attacks) else None
         except Exception as error:
             raise DeviceError(
                 f"'{self.manifest.name}' failed on {self.provider}: {error}"
             ) from error
         if observe:
-            observe(name, perf_counter() - started)
-        return result
+            if shares is not None:
+                observe("multiclass", perf_counter() - detected)
+            observe("binary", detected - started)
+        score = output[:, 0]
+        (attack_rows,) = (score >= thresholds.attack).nonzero()
+        if shares is None:
+            return Scores(score, attack_rows, attack_rows, score[:0])
+        classes, confidence = shares.argmax(axis=1), np.fmax(shares.max(axis=1), 0)
+        classes[(confidence < thresholds.confidence) | (confidence == 0)] = UNKNOWN_CLASS
+        return Scores(score, attack_rows, classes, confidence)
