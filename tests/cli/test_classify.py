@@ -15,7 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 from tests.feeds import captures
 from tests.feeds.records import DOWNLOAD, FLOWS, PROBE, portable, zeek
+from tests.support import zeek_logs
 from tests.support.exporters import to_csv, to_ndjson, to_parquet
+from tests.support.zeek_logs import conn, ssl, tsv
 
 from flowsieve.cli.main import main
 
@@ -104,7 +106,7 @@ READ_BACK = {
 
 @pytest.mark.parametrize("name", READ_BACK)
 def test_output_has_endpoints_beside_verdicts(classify, save, tmp_path, name):
-    inputs = save(to_csv(RECORDS)), save(to_parquet([vars(DOWNLOAD)]), "more")
+    inputs = save(to_csv(RECORDS)), save(to_parquet([vars(DOWNLOAD) | {"start": 2e9}]), "more")
 
     assert classify(*inputs, "--output", tmp_path / name)[:2] == (0, [])
 
@@ -116,6 +118,8 @@ def test_output_has_endpoints_beside_verdicts(classify, save, tmp_path, name):
         ("benign", DOWNLOAD.source, 1),
     ]
     assert (rows[0]["id"], int(rows[0]["destination_port"])) == ("C0", 443)
+    counters = ("duration", "packets_out", "packets_back", "bytes_out", "bytes_back")
+    assert [float(rows[0][name]) for name in counters] == [3, 12, 17, 1900, 16_400]
     assert str(rows[0]["start"]).replace("T", " ").startswith("2026-01-01 10:00:00")
 
 
@@ -138,20 +142,87 @@ def test_output_never_replaces_an_input_under_any_name(classify, save, tmp_path)
     assert "is one of the inputs" in err
 
 
-def test_an_earlier_output_survives_a_run_that_reads_nothing(classify, save, tmp_path):
-    earlier = save(b"kept", "out.csv")
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("conn.log", to_ndjson(RECORDS)),
+        ("conn.log.gz", gzip.compress(to_ndjson(RECORDS))),
+        ("conn.gz", to_ndjson(RECORDS)),
+        ("flows.csv", to_csv(RECORDS)),
+        ("flows.parquet", to_parquet(RECORDS)),
+        ("labelled.csv", b"verdict,model,file,record,label\nbenign,portable,a,1,scan\n"),
+        ("picture.txt", b"\x89PNG\xff\xfe"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_output_never_replaces_a_file_of_the_users(classify, save, name, body):
+    theirs = save(body, name)
 
-    assert classify("nowhere.csv", "--output", earlier)[0] == 1
-    assert (earlier.read_bytes(), list(tmp_path.iterdir())) == (b"kept", [earlier])
+    status, _, err = classify("--output", theirs, save(to_csv(RECORDS)))
+
+    assert (status, theirs.read_bytes()) == (1, body)
+    assert "not an earlier output" in err
 
 
-def test_ambiguous_dates_are_reported_where_times_are_used(classify, save):
+@pytest.mark.parametrize("name", READ_BACK)
+def test_an_earlier_output_is_replaced_only_by_a_run_that_succeeds(classify, save, tmp_path, name):
+    output, one = tmp_path / name, save(to_csv(RECORDS[:1]), "one")
+    assert classify(save(to_csv(RECORDS)), "nowhere.csv", "--output", output)[0] == 1
+    assert len(READ_BACK[name](output)) == 3
+
+    status, _, err = classify(one, "nowhere.csv", "--output", output)
+    assert (status, len(READ_BACK[name](output))) == (1, 3)
+    assert "was kept" in err
+
+    assert classify(one, "--output", output)[0] == 0
+    assert (len(READ_BACK[name](output)), len(list(tmp_path.iterdir()))) == (1, 3)
+
+
+def test_a_feed_with_no_flows_is_a_failure(classify, save):
+    alert = {"timestamp": "2026-01-01T10:00:00.000000+0000", "event_type": "alert"}
+
+    status, lines, err = classify(save(to_ndjson([alert] * 2)))
+
+    assert (status, lines) == (1, [{"verdict": "skipped"}] * 2)
+    assert "No flows were found in 2 records" in err
+
+
+def test_a_folder_gives_a_line_for_each_flow_that_says_where_it_is(classify, tmp_path):
+    late = zeek_logs.save(tmp_path / "a/conn.log.gz", tsv([conn(2, 9000)]))
+    early = zeek_logs.save(tmp_path / "b/conn.log", tsv([conn(0), conn(1)]))
+    zeek_logs.save(tmp_path / "b/ssl.log", tsv([ssl(0, 0)], "ssl"))
+    classify(early, "--output", tmp_path / "verdicts.csv")
+
+    status, lines, err = classify(tmp_path)
+
+    assert (status, err) == (0, f"Not read as flow logs: {tmp_path / 'verdicts.csv'}\n")
+    assert [(line["file"], line["record"], line["id"]) for line in lines] == [
+        (str(early), 1, "C0"),
+        (str(early), 2, "C1"),
+        (str(late), 1, "C2"),
+    ]
+
+
+@pytest.mark.parametrize("options", [[], ["--output", "-"]])
+def test_no_control_character_is_printed(capfd, save, options):
+    hostile = "\x9b2J\x1b\x7f\u202e\xe9"
+    log = save(to_ndjson([RECORDS[0] | {"uid": hostile}]))
+
+    main(["classify", str(log), *options])
+    main(["classify", f"nowhere{hostile}"])
+
+    out, err = capfd.readouterr()
+    assert json.loads(out)["id"] == hostile
+    assert (out + err).replace("\n", "").isprintable()
+
+
+def test_ambiguous_dates_are_reported(classify, save):
     log = save(to_csv([RECORDS[0] | {"ts": "05/07/2024 10:00"}]))
 
     _, (line,), err = classify(log, "--output", "-")
 
     assert "start" not in line
-    assert "'05/07/2024 10:00', are unreadable or ambiguous" in err
+    assert "flows.log: ts: some start times are" in err
 
 
 @pytest.mark.parametrize(

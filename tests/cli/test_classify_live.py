@@ -1,5 +1,7 @@
 """`flowsieve classify` as a real process, on input that is still being written."""
 
+import csv
+import gzip
 import json
 import select
 import signal
@@ -9,6 +11,7 @@ from contextlib import contextmanager
 from tests.cli.test_classify import COMMAND, EXAMPLES, SCAN
 from tests.feeds.records import DOWNLOAD, zeek
 from tests.support.exporters import to_csv, to_ndjson
+from tests.support.zeek_logs import append
 
 PATIENCE_SECONDS = 60
 
@@ -30,11 +33,6 @@ def next_line(process):
 
 def record(uid):
     return zeek(DOWNLOAD) | {"uid": uid}
-
-
-def append(path, text):
-    with path.open("ab") as log:
-        log.write(text)
 
 
 def test_a_log_is_followed_through_both_kinds_of_rotation(tmp_path):
@@ -67,7 +65,7 @@ def test_several_logs_are_followed_at_once_for_incidents(tmp_path):
     quiet, busy, output = tmp_path / "quiet.log", tmp_path / "busy.log", tmp_path / "out.ndjson"
     quiet.touch()
     busy.write_bytes(to_ndjson(SCAN))
-    output.write_bytes(b"{}\n")
+    output.write_bytes(b'{"verdict":"benign"}\n{"verdict":"ben')
 
     with running("--follow", "--incidents", "--output", output, quiet, busy) as process:
         assert next_line(process)["family"] == "scan"
@@ -75,6 +73,21 @@ def test_several_logs_are_followed_at_once_for_incidents(tmp_path):
         assert process.wait() == 0
 
     assert len(output.read_bytes().splitlines()) == 1 + len(SCAN)
+
+
+def test_a_compressed_output_is_whole_after_a_kill_and_is_continued(tmp_path):
+    log, output = tmp_path / "conn.log", tmp_path / "out.csv.gz"
+    log.write_bytes(to_ndjson(SCAN))
+    # The columns of an earlier release, and a write that was cut short.
+    earlier = gzip.compress(b"verdict,id,model,file,record\nbenign,old,portable,a,1\nbeni")
+    output.write_bytes(earlier[:-8])
+
+    with running("--follow", "--incidents", "--output", output, log) as process:
+        next_line(process)
+
+    header, *rows = csv.reader(gzip.decompress(output.read_bytes()).decode().splitlines())
+    assert [row[-1] for row in rows] == ["1", *map(str, range(1, len(SCAN) + 1))]
+    assert {len(row) for row in rows} == {len(header)}
 
 
 def test_a_slow_pipe_gets_each_verdict_as_it_comes():

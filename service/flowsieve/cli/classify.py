@@ -1,30 +1,22 @@
-"""`flowsieve classify`: verdicts or incidents for files, captures and pipes."""
+"""`flowsieve classify`: verdicts or incidents for files, folders, captures and pipes."""
 
 import argparse
-import signal
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from threading import Event
-from typing import get_args
+from contextlib import ExitStack, closing
 
-from flowsieve.cli.classifying.inputs import Source, in_turn, side_by_side
-from flowsieve.cli.classifying.job import Job, report_failure
+from flowsieve.cli.classifying.inputs import Inputs, add_input_arguments
 from flowsieve.cli.classifying.output import STANDARD_OUTPUT, Output
+from flowsieve.cli.classifying.results import Results
 from flowsieve.detection.detector import Detector
-from flowsieve.detection.sessions import Device
 from flowsieve.errors import FlowsieveError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_input_arguments(parser)
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="flow records or a capture; - is standard input")
-    add("--model", metavar="NAME|DIR", help="the bundle to use (default: whichever fits the feed)")
-    add("--device", choices=get_args(Device), default="auto", help="default: auto")
     add(
         "--output",
         metavar="FILE",
-        help="write endpoints and verdicts to a .ndjson, .csv or .parquet file, or to -",
+        help="write flows and verdicts to a .ndjson, .csv or .parquet file, or to -",
     )
     add("--incidents", action="store_true", help="print incidents instead of verdicts")
     add(
@@ -39,64 +31,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """Return 1 if some input could not be read to its end. The others are classified anyway."""
+    """Return 1 if some input could not be read to its end, or none had a flow in it."""
     if args.allow and not args.incidents:
         raise FlowsieveError("--allow applies to incidents: add --incidents")
     if args.incidents and args.output == STANDARD_OUTPUT:
         raise FlowsieveError("--incidents prints to standard output: give --output a file")
-    sources = [Source(name) for name in args.files]
     with ExitStack() as stack:
-        detector = Detector.load(args.model, args.device)
         output = None
         if args.output:
-            inputs = filter(None, (source.status() for source in sources))
-            output = stack.enter_context(closing(Output(args.output, inputs, growing=args.follow)))
-        job = Job(args, detector, output)
+            output = Output(args.output, args.paths, growing=args.follow)
+            stack.enter_context(output)
+        detector = Detector.load(args.model, args.device)
+        inputs = Inputs(args.paths, detector)
+        results = Results(args, output, several_files=inputs.are_several)
+        explain = args.explain and results.has_records
         if args.follow:
-            _follow(sources, detector, job)
+            batches = inputs.follow(explain=explain)
         else:
-            _read(sources, detector, job, has_progress=args.output != STANDARD_OUTPUT)
-        failed = any(source.failure for source in sources)
-        job.finish(failed=failed)
+            batches = inputs.read(explain=explain, show_progress=args.output != STANDARD_OUTPUT)
+        for judged in stack.enter_context(closing(batches)):
+            if judged:
+                results.add(*judged)
+            if args.follow:
+                results.announce()
+        failed = inputs.failed or (results.summary.found_no_flows and not args.follow)
+        if output:
+            output.finish(failed=failed)
+        if results.summary.verdicts.total() or not inputs.failed:
+            results.finish()
     return int(failed)
-
-
-def _read(sources: Sequence[Source], detector: Detector, job: Job, *, has_progress: bool) -> None:
-    with ExitStack() as stack:
-        # Ending by an exception removes a half-written output and stops the flow meter.
-        stack.enter_context(_on_signals(lambda: sys.exit(128 + signal.SIGTERM), signal.SIGTERM))
-        advance = None
-        if has_progress and sys.stderr.isatty():
-            from flowsieve.cli.classifying.terminal import progress_bar
-
-            advance = stack.enter_context(progress_bar(sources))
-        for source, flows in stack.enter_context(closing(in_turn(sources, detector.reader()))):
-            if flows is not None:
-                job.add(source, flows)
-                if advance:
-                    advance(source)
-            elif source.failure:
-                report_failure(source)
-
-
-def _follow(sources: Sequence[Source], detector: Detector, job: Job) -> None:
-    stop = Event()
-    with _on_signals(stop.set, signal.SIGINT, signal.SIGTERM):
-        for batch in side_by_side(sources, detector.reader(), stop):
-            if batch:
-                source, flows = batch
-                if flows is not None:
-                    job.add(source, flows)
-                elif source.failure:
-                    report_failure(source)
-            job.announce()
-
-
-@contextmanager
-def _on_signals(act: Callable[[], None], *numbers: signal.Signals) -> Iterator[None]:
-    earlier = {number: signal.signal(number, lambda *_: act()) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

@@ -4,12 +4,11 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from importlib import import_module
 from typing import NamedTuple
 
+from flowsieve.cli.printing import warn
 from flowsieve.errors import FlowsieveError, MissingExtraError
-from flowsieve.without_pandas import without_pandas
 
 
 class Command(NamedTuple):
@@ -39,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _run(arguments)
     except FlowsieveError as error:
-        print(f"flowsieve: {error}", file=sys.stderr)
+        warn(f"flowsieve: {error}")
         return 1
     except KeyboardInterrupt:
         return 130
@@ -69,8 +68,7 @@ def _run(arguments: list[str]) -> int:
     try:
         module = import_module(command.module)
         module.add_arguments(parsers[arguments[0]])
-        with nullcontext() if command.extra == "train" else without_pandas():
-            status: int = module.run(parser.parse_args(arguments))
+        status: int = module.run(parser.parse_args(arguments))
     except ModuleNotFoundError as error:
         if command.extra is None:
             raise

@@ -1,135 +1,122 @@
-"""The files, captures and pipes named on the command line, as batches of flows."""
+"""The files, folders and pipes named on the command line, on their way through the pipeline."""
 
-import io
-import os
-import stat
+import argparse
+import signal
 import sys
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from itertools import chain
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from queue import Empty, Queue
-from tempfile import TemporaryDirectory
-from threading import Event, Thread
-from typing import BinaryIO, cast
+from threading import Event
+from typing import get_args
 
-from flowsieve.errors import FlowsieveError, UnsupportedFormatError
-from flowsieve.flows.flows import Flows
-from flowsieve.flows.formats import binary
-from flowsieve.flows.reader import GZIP_MAGIC, PCAP_MAGICS, Reader, chunks_of, opened
-from flowsieve.flows.sources.captures import read_capture
-from flowsieve.flows.sources.following import POLL_SECONDS, follow, pipe_chunks
+from flowsieve.cli.printing import warn
+from flowsieve.detection.detector import Detector
+from flowsieve.detection.sessions import Device
+from flowsieve.detection.verdicts import Verdicts
+from flowsieve.errors import FlowsieveError, UnreadableInputError
+from flowsieve.flows.sources.batches import Batch
+from flowsieve.flows.sources.files import STANDARD_INPUT, Progress, read_paths
+from flowsieve.flows.sources.threads import read_ahead
 
-STANDARD_INPUT = "-"
-_NEED_A_FILE = (*PCAP_MAGICS, binary.PARQUET_MAGIC, binary.ARROW_FILE_MAGIC)
-_NOT_LOGS = (*_NEED_A_FILE, binary.ARROW_STREAM_MAGIC, GZIP_MAGIC)
-
-
-class Source:
-    """One argument of the command. An error ends this source alone, and is kept in `failure`."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.records = 0
-        self.is_capture = False
-        self.failure: FlowsieveError | None = None
-        self.position: Callable[[], int] | None = None
-        """How many bytes have been read, where that can be known."""
-
-    def status(self) -> os.stat_result | None:
-        try:
-            if self.name == STANDARD_INPUT:
-                return os.fstat(sys.stdin.fileno())
-            return Path(self.name).stat()
-        except OSError:
-            return None
-
-    def read(self, reader: Reader, stop: Event | None = None) -> Iterator[Flows]:
-        """With `stop`, a file is followed until that is set."""
-        try:
-            with self._opened() as stream:
-                yield from self._read(cast("io.BufferedReader", stream), reader, stop)
-        except FlowsieveError as error:
-            self.failure = error
-
-    def _opened(self) -> AbstractContextManager[BinaryIO]:
-        return nullcontext(sys.stdin.buffer) if self.name == STANDARD_INPUT else opened(self.name)
-
-    def _read(
-        self, stream: io.BufferedReader, reader: Reader, stop: Event | None
-    ) -> Iterator[Flows]:
-        head = stream.peek(8)
-        is_file = stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
-        is_named_file = is_file and self.name != STANDARD_INPUT
-        if stop and is_named_file:
-            if head.startswith(_NOT_LOGS):
-                raise UnsupportedFormatError("--follow reads uncompressed text logs only")
-            return reader.read_chunks(follow(Path(self.name), stop))
-        if is_named_file and head.startswith(_NEED_A_FILE):
-            return self._read_seekable(Path(self.name), head, reader)
-        if is_file:
-            self.position = stream.tell
-        if head.startswith(binary.ARROW_STREAM_MAGIC):
-            return reader.read_stream(stream)
-        if is_file or head.startswith(_NOT_LOGS) or sys.platform == "win32":
-            return self._read_chunks(chunks_of(stream), reader)
-        return reader.read_chunks(pipe_chunks(stream, stop or Event()))
-
-    def _read_chunks(self, chunks: Iterator[bytes], reader: Reader) -> Iterator[Flows]:
-        head = next(chunks, b"")
-        if not head.startswith(_NEED_A_FILE):
-            yield from reader.read_chunks(chain([head], chunks))
-            return
-        with TemporaryDirectory(prefix="flowsieve-") as folder:
-            copy = Path(folder, "input")
-            with copy.open("wb") as file:
-                file.writelines(chain([head], chunks))
-            yield from self._read_seekable(copy, head, reader)
-
-    def _read_seekable(self, path: Path, head: bytes, reader: Reader) -> Iterator[Flows]:
-        self.is_capture = head.startswith(PCAP_MAGICS)
-        if self.is_capture:
-            self.position = None
-            yield from read_capture(path, reader)
-            return
-        with path.open("rb") as stream:
-            self.position = stream.tell
-            yield from reader.read_stream(stream)
+Judged = tuple[Batch, Verdicts]
+_FILES_NAMED = 3
 
 
-Batch = tuple[Source, Flows | None]
-"""None follows a source's last flows."""
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="flow records, a capture or a folder of logs; - is standard input",
+    )
+    add("--model", metavar="NAME|DIR", help="the bundle to use (default: whichever fits the feed)")
+    add("--device", choices=get_args(Device), default="auto", help="default: auto")
 
 
-def in_turn(sources: Sequence[Source], reader: Reader) -> Generator[Batch, None, None]:
-    for source in sources:
-        for flows in source.read(reader):
-            yield source, flows
-        yield source, None
+class Inputs:
+    """An error ends its own file alone. It is printed at once, and sets `failed`."""
+
+    def __init__(self, paths: list[str], detector: Detector) -> None:
+        self._paths, self._detector = paths, detector
+        self._stop = Event()
+        self._progress = Progress()
+        self.failed = False
+
+    @property
+    def are_several(self) -> bool:
+        return len(self._paths) > 1 or Path(self._paths[0]).is_dir()
+
+    def read(
+        self, *, merge: bool = True, explain: bool = False, show_progress: bool = True
+    ) -> Generator[Judged, None, None]:
+        with ExitStack() as stack:
+            # Ending by an exception removes a half-written output and stops the flow meter.
+            stack.enter_context(_on_signals(lambda: sys.exit(128 + signal.SIGTERM), signal.SIGTERM))
+            advance = None
+            if show_progress and sys.stderr.isatty():
+                from flowsieve.cli.classifying.terminal import progress_bar
+
+                advance = stack.enter_context(progress_bar(self._progress))
+            sources = [self._read(self._paths, merge=merge)]
+            for judged in stack.enter_context(closing(self._judged(sources, explain=explain))):
+                if judged:
+                    yield judged
+                    if advance:
+                        advance(judged[0])
+        if left_out := self._progress.files_left_out:
+            more = len(left_out) - _FILES_NAMED
+            names = ", ".join(left_out[:_FILES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+            warn(f"Not read as flow logs: {names}")
+
+    def follow(self, *, explain: bool) -> Generator[Judged | None, None, None]:
+        """None is given now and then while all is quiet."""
+        from flowsieve.flows.sources.following import follow
+
+        logs, pipes = [], []
+        for name in self._paths:
+            if name != STANDARD_INPUT and not Path(name).exists():
+                self._fail(UnreadableInputError(f"{name}: No such file or directory"))
+            elif name != STANDARD_INPUT and (Path(name).is_file() or Path(name).is_dir()):
+                logs.append(name)
+            else:
+                pipes.append(name)
+        sources = [self._read([pipe], merge=False) for pipe in pipes]
+        if logs:
+            sources.append(follow(logs, self._detector.reader, self._stop, {}, self._fail))
+        with _on_signals(self._stop.set, signal.SIGINT, signal.SIGTERM):
+            yield from self._judged(sources, explain=explain)
+
+    def _read(self, paths: list[str], *, merge: bool) -> Generator[Batch, None, None]:
+        return read_paths(
+            paths,
+            self._detector.reader(),
+            merge=merge,
+            on_failure=self._fail,
+            progress=self._progress,
+            stop=self._stop,
+        )
+
+    def _judged(
+        self, sources: list[Generator[Batch, None, None]], *, explain: bool
+    ) -> Generator[Judged | None, None, None]:
+        with closing(read_ahead(sources, self._stop)) as batches:
+            for batch in batches:
+                if batch is None or batch.flows is None:
+                    yield None
+                else:
+                    yield batch, self._detector.judge(batch.flows, explain=explain)
+
+    def _fail(self, error: FlowsieveError) -> None:
+        self.failed = True
+        warn(f"flowsieve: {error}")
 
 
-def side_by_side(sources: Sequence[Source], reader: Reader, stop: Event) -> Iterator[Batch | None]:
-    """Follow every source at once. None is yielded now and then while all are quiet."""
-    batches: Queue[Batch | BaseException] = Queue(maxsize=2)
-
-    def pump(source: Source) -> None:
-        try:
-            for flows in source.read(reader, stop):
-                batches.put((source, flows))
-            batches.put((source, None))
-        except BaseException as error:
-            batches.put(error)
-
-    for source in sources:
-        Thread(target=pump, args=(source,), daemon=True).start()
-    running = len(sources)
-    while running:
-        try:
-            batch = batches.get(timeout=5 * POLL_SECONDS)
-        except Empty:
-            yield None
-            continue
-        if isinstance(batch, BaseException):
-            raise batch
-        running -= batch[1] is None
-        yield batch
+@contextmanager
+def _on_signals(act: Callable[[], None], *numbers: signal.Signals) -> Iterator[None]:
+    earlier = {number: signal.signal(number, lambda *_: act()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -7,12 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flowsieve.cli.printing import printable, warn
 from flowsieve.detection.drift import FEWEST_FLOWS, Drift
 from flowsieve.detection.manifest import UNKNOWN
 from flowsieve.detection.verdicts import Verdicts
+from flowsieve.flows.sources.batches import Batch
 
 _HOSTS_KEPT = 1000
 _FAULTS_KEPT = 3
+_WARNINGS_KEPT = 100
 
 
 @dataclass
@@ -26,47 +29,63 @@ class Finding:
     example: list[str] = field(default_factory=list)
 
 
-class Tally:
-    """`detailed` adds what only the terminal shows; `timed` says that start times are in use."""
+class Summary:
+    """`detailed` adds what only the terminal shows."""
 
-    def __init__(self, *, detailed: bool, timed: bool, explained: bool) -> None:
-        self._detailed, self._timed, self._explained = detailed, timed, explained
+    def __init__(self, *, detailed: bool, explained: bool) -> None:
+        self._detailed, self._explained = detailed, explained
         self.verdicts: Counter[str] = Counter()
         self.routes: Counter[tuple[str, str]] = Counter()
-        """Records by feed and bundle."""
+        """Flows by feed and bundle."""
         self.findings: dict[str, Finding] = {}
         self._faults: list[str] = []
-        self._untimed = 0
-        self._untimed_example = ""
+        self._warnings: dict[str, str] = {}
+        """The first file that each applies to."""
+        self._warnings_printed = 0
         self._drifts: dict[str, Drift] = {}
         self._before_drift: list[Verdicts] = []
 
-    def add(self, verdicts: Verdicts, file: str, first_record: int) -> None:
-        flows, manifest = verdicts.flows, verdicts.manifest
-        self.verdicts.update(verdicts.counts())
-        self.routes[flows.plan.feed.name, manifest.name] += len(verdicts)
+    def add(self, batch: Batch, verdicts: Verdicts) -> None:
+        flows, counts = verdicts.flows, verdicts.counts()
+        self.verdicts.update(counts)
+        for warning in flows.warnings[: _WARNINGS_KEPT - len(self._warnings)]:
+            self._warnings.setdefault(warning, batch.file)
+        if len(verdicts) == counts["skipped"]:
+            return
+        self.routes[flows.plan.feed.name, verdicts.manifest.name] += len(flows) - counts["skipped"]
         for row in sorted(flows.errors)[: _FAULTS_KEPT - len(self._faults)]:
-            self._faults.append(f"{file}, record {first_record + row:,}: {flows.errors[row]}")
+            fault = f"{batch.file}, record {batch.first_record + row:,}: {flows.errors[row]}"
+            self._faults.append(printable(fault))
         self._add_drift(verdicts)
-        if self._timed:
-            self._count_untimed(verdicts)
         if self._detailed:
             self._add_findings(verdicts)
 
-    def warnings(self) -> list[str]:
-        found = []
+    @property
+    def found_no_flows(self) -> bool:
+        """Something was there, such as alerts or packets, but no flow. An empty log is not that."""
+        return not self.routes and bool(self.verdicts["skipped"] or self._warnings)
+
+    def print_warnings(self) -> None:
+        """Those that have not been printed yet."""
+        for warning, file in list(self._warnings.items())[self._warnings_printed :]:
+            warn(printable(f"{file}: {warning}"))
+        self._warnings_printed = len(self._warnings)
+
+    def print_conclusions(self) -> None:
+        self.print_warnings()
         if not self.verdicts.total():
-            found.append("No records were read.")
+            warn("No records were read.")
+        elif not self.routes:
+            warn(
+                f"No flows were found in {self.verdicts.total():,} records, so nothing is known to "
+                "be benign. Give Zeek's conn log, or add `flow` to the types of Suricata's eve-log."
+            )
         if unscored := self.verdicts["unscored"]:
             lines = [f"Not scored, so not known to be benign: {unscored:,} records", *self._faults]
-            found.append("\n  ".join(map(printable, lines)))
-        if self._untimed:
-            found.append(
-                f"{self._untimed:,} start times, such as {self._untimed_example!r}, are unreadable "
-                "or ambiguous as to day and month. Write them as 2024-07-05 13:00:00."
-            )
-        drifts = filter(None, (drift.warning() for drift in self._drifts.values()))
-        return [*found, *map(printable, drifts)]
+            warn("\n  ".join(lines))
+        for drift in self._drifts.values():
+            if warning := drift.warning():
+                warn(printable(warning))
 
     def _add_drift(self, verdicts: Verdicts) -> None:
         """Setting the measure up slows a small file, of which it would say nothing."""
@@ -77,16 +96,6 @@ class Tally:
                     self._drifts[each.manifest.name] = Drift(each.manifest)
                 self._drifts[each.manifest.name].add(each)
             self._before_drift.clear()
-
-    def _count_untimed(self, verdicts: Verdicts) -> None:
-        flows = verdicts.flows
-        written = flows.table.texts.get("start")
-        if written is None or flows.endpoints is None:
-            return
-        unread = written.filter(np.isnan(flows.endpoints.start) & flows.scorable).drop_null()
-        if len(unread):
-            self._untimed += len(unread)
-            self._untimed_example = self._untimed_example or unread[0].as_py()[:40]
 
     def _add_findings(self, verdicts: Verdicts) -> None:
         for index in np.unique(verdicts.attack_classes).tolist():
@@ -100,11 +109,6 @@ class Tally:
             if ends := verdicts.flows.endpoints:
                 finding.sources = _busiest(finding.sources, ends.source.take(rows))
                 finding.destinations = _busiest(finding.destinations, ends.destination.take(rows))
-
-
-def printable(text: str) -> str:
-    """Keep a record's text from steering the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def _busiest(known: Counter[str], hosts: pa.StringArray) -> Counter[str]:

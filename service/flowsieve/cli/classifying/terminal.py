@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -10,15 +11,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from flowsieve.cli.classifying.inputs import Source
-from flowsieve.cli.classifying.summary import Tally, printable
+from flowsieve.cli.classifying.summary import Summary
+from flowsieve.cli.printing import printable
+from flowsieve.flows.sources.batches import Batch
+from flowsieve.flows.sources.files import Progress
 
 _INCIDENTS_SHOWN = 40
 _SHARE_TO_NAME = 0.1
 
 
 @contextmanager
-def progress_bar(sources: Sequence[Source]) -> Iterator[Callable[[Source], None]]:
+def progress_bar(read: Progress) -> Iterator[Callable[[Batch], None]]:
     """Give a function to call after each batch."""
     from rich import progress
 
@@ -31,29 +34,30 @@ def progress_bar(sources: Sequence[Source]) -> Iterator[Callable[[Source], None]
     )
     console = Console(stderr=True)
     with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        shown = sources[0]
-        task = bar.add_task(printable(shown.name), total=None, records=0)
+        task, records = bar.add_task("", total=None, records=0), 0
 
-        def advance(source: Source) -> None:
-            nonlocal shown, task
-            if source is not shown:
-                bar.remove_task(task)
-                shown, task = source, bar.add_task(printable(source.name), total=None, records=0)
-            if source.position and (status := source.status()):
-                bar.update(task, total=status.st_size, completed=source.position())
-            bar.update(task, records=source.records)
+        def advance(batch: Batch) -> None:
+            nonlocal records
+            records += len(batch.flows or ())
+            bar.update(
+                task,
+                description=printable(Path(batch.file).name),
+                total=None if batch.from_capture else read.size or None,
+                completed=0 if batch.from_capture else read.bytes_read,
+                records=records,
+            )
 
         yield advance
 
 
-def print_summary(tally: Tally) -> None:
+def print_summary(summary: Summary) -> None:
     console = Console(highlight=False)
-    for (feed, model), count in tally.routes.items():
-        console.print(Text(f"{count:,} {feed} records, scored by the '{model}' model"))
-    total = tally.verdicts.total()
-    shares = [(name, f"{n:,}", f"{n / total:.1%}") for name, n in tally.verdicts.items() if n]
+    for (feed, model), count in summary.routes.items():
+        console.print(Text(printable(f"{count:,} {feed} records, scored by the '{model}' model")))
+    total = summary.verdicts.total()
+    shares = [(name, f"{n:,}", f"{n / total:.1%}") for name, n in summary.verdicts.items() if n]
     _print_table(console, ("Verdict", "Records", "Share"), shares)
-    findings = sorted(tally.findings.items(), key=lambda entry: -entry[1].flows)
+    findings = sorted(summary.findings.items(), key=lambda entry: -entry[1].flows)
     rows = [
         (
             name,
@@ -72,9 +76,9 @@ def print_summary(tally: Tally) -> None:
                 console.print(Text(f"  {printable(reason)}"))
 
 
-def print_attacks(tally: Tally) -> None:
+def print_attacks(summary: Summary) -> None:
     """One line for each type of attack in a batch that has just come."""
-    for name, found in tally.findings.items():
+    for name, found in summary.findings.items():
         route = (_hosts(hosts, found.flows) for hosts in (found.sources, found.destinations))
         print(printable(f"{name}: {found.flows:,} flows, {' -> '.join(route)}"), flush=True)
         for reason in found.example:

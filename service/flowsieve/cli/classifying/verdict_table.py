@@ -1,4 +1,4 @@
-"""Each flow's endpoints beside its verdict, as a table and as JSON lines."""
+"""Each flow's endpoints beside its verdict, as a table, as CSV and as JSON lines."""
 
 from typing import Any
 
@@ -6,10 +6,14 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
 
 from flowsieve.arrays import Floats
+from flowsieve.cli.printing import json_lines
 from flowsieve.detection.verdicts import Verdicts
+from flowsieve.flows.sources.batches import Batch
 
+_COUNTS = ("packets_out", "packets_back", "bytes_out", "bytes_back")
 _TIME = pa.timestamp("us", "UTC")
 SCHEMA = pa.schema(
     {
@@ -30,16 +34,18 @@ SCHEMA = pa.schema(
         "file": pa.string(),
         "record": pa.int64(),
         "explanation": pa.string(),
+        "duration": pa.float64(),
+        **dict.fromkeys(_COUNTS, pa.int64()),
     }
 )
 _Line = msgspec.defstruct(
     "_Line", [(name, Any, None) for name in SCHEMA.names], omit_defaults=True, gc=False
 )
-encode_lines = msgspec.json.Encoder().encode_lines
+_FORMULA_START = r"^[=+\-@\t\r]"
 
 
-def as_table(verdicts: Verdicts, file: str, first_record: int) -> pa.Table:
-    columns = _columns(verdicts, file, first_record)
+def as_table(batch: Batch, verdicts: Verdicts) -> pa.Table:
+    columns = _columns(batch, verdicts)
     if ids := verdicts.flows.table.ids:
         columns["id"] = [None if each is None else str(each) for each in ids]
     if verdicts.explanations:
@@ -50,28 +56,48 @@ def as_table(verdicts: Verdicts, file: str, first_record: int) -> pa.Table:
     return pa.table([columns.get(name, blank) for name in SCHEMA.names], SCHEMA.names).cast(SCHEMA)
 
 
-def as_lines(verdicts: Verdicts, file: str, first_record: int) -> bytes:
-    columns = _columns(verdicts, file, first_record)
+def as_lines(batch: Batch, verdicts: Verdicts) -> bytes:
+    columns = _columns(batch, verdicts)
     if "start" in columns:
-        columns["start"] = iso_times(columns["start"])
+        columns["start"] = _iso_times(columns["start"])
     values = {name: _values(column) for name, column in columns.items()}
     blank = [None] * len(verdicts)
     values["id"] = list(verdicts.flows.table.ids or blank)
     values["explanation"] = _explanations(verdicts)
-    return encode_lines(map(_Line, *(values.get(name, blank) for name in SCHEMA.names)))
+    return json_lines(map(_Line, *(values.get(name, blank) for name in SCHEMA.names)))
 
 
-def iso_times(times: pa.Array) -> pa.StringArray:
+def as_csv(table: pa.Table) -> bytes:
+    """The rows, without a header."""
+
+    def cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if pa.types.is_timestamp(column.type):
+            return _iso_times(column)
+        if not pa.types.is_string(column.type):
+            return column
+        # A spreadsheet would run such a cell as a formula.
+        risky = pc.match_substring_regex(column, _FORMULA_START)
+        if not pc.any(risky).as_py():
+            return column
+        return pc.if_else(risky, pc.binary_replace_slice(column, 0, 0, "'"), column)
+
+    sink = pa.BufferOutputStream()
+    safe = pa.table(list(map(cells, table.columns)), table.column_names)
+    arrow_csv.write_csv(safe, sink, arrow_csv.WriteOptions(include_header=False))
+    return bytes(sink.getvalue())
+
+
+def _iso_times(times: pa.Array) -> pa.StringArray:
     spaced = times.cast(pa.timestamp("us")).cast(pa.string())
     return pc.binary_join_element_wise(pc.binary_replace_slice(spaced, 10, 11, "T"), "Z", "")
 
 
-def _columns(verdicts: Verdicts, file: str, first_record: int) -> dict[str, Any]:
+def _columns(batch: Batch, verdicts: Verdicts) -> dict[str, Any]:
     table, count = verdicts.to_arrow(), len(verdicts)
     columns = dict(zip(table.column_names, table.columns, strict=True))
     columns["model"] = pa.repeat(verdicts.manifest.name, count)
-    columns["file"] = pa.repeat(file.encode(errors="replace").decode(), count)
-    columns["record"] = pa.array(np.arange(first_record, first_record + count))
+    columns["file"] = pa.repeat(batch.file.encode(errors="replace").decode(), count)
+    columns["record"] = pa.array(np.arange(count) + batch.first_record)
     if ends := verdicts.flows.endpoints:
         columns |= {
             "start": _whole(ends.start * 1e6, highest=2.5e17).view(_TIME),
@@ -82,6 +108,8 @@ def _columns(verdicts: Verdicts, file: str, first_record: int) -> dict[str, Any]
         }
     if counters := verdicts.flows.counters:
         columns["protocol"] = _whole(counters.protocol, highest=255)
+        columns["duration"] = pa.array(counters.duration, mask=~np.isfinite(counters.duration))
+        columns |= {name: _whole(getattr(counters, name), highest=2**62) for name in _COUNTS}
     return columns
 
 
