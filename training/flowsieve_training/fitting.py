@@ -16,11 +16,17 @@ from flowsieve.schema import Input
 from flowsieve_training.core.checkpoints import Checkpoints
 from flowsieve_training.core.graphs import GraphBuilder, chain, column_graph, run_graph
 from flowsieve_training.core.model import Fitted, History
-from flowsieve_training.core.registry import Choice, RecipeError, Settings, TrainingDataError
+from flowsieve_training.core.registry import Choice, RecipeError, Settings
 from flowsieve_training.core.steps import ColumnStep, InputStep, RowStep
 from flowsieve_training.core.task import Part, Progress, Task, quiet
-from flowsieve_training.datasets.labelled import BENIGN, LabelledFlows
 from flowsieve_training.datasets.split import Split
+from flowsieve_training.datasets.tasks import (
+    binary_task,
+    multiclass_task,
+    require_both_kinds,
+    shared_task,
+    trained_classes,
+)
 from flowsieve_training.plugins import MODELS, STEPS, TUNERS
 from flowsieve_training.recipe import Recipe, Stage
 
@@ -28,8 +34,6 @@ from flowsieve_training.recipe import Recipe, Stage
 _SHARED_STEPS_SHARE = 0.3
 _BINARY_SHARE = 0.55
 _STAGE_STEPS_SHARE = 0.4
-
-_BENIGN_SAMPLE = 40_000
 
 
 class Tuner(Settings):
@@ -47,6 +51,7 @@ class FittedStage:
     counts_before: dict[str, int]
     counts_after: dict[str, int]
     step_histories: dict[str, History] = field(default_factory=dict)
+    unused_columns: dict[str, list[str]] = field(default_factory=dict)
 
     def predict(self, scaled: Matrix) -> Matrix:
         """Give the trained model's probabilities. In the binary stage, attack is the last."""
@@ -73,6 +78,8 @@ class Trained:
     """Both include the time in checkpoints, which was counted on the recipe's clock."""
     step_histories: dict[str, History]
     """Of the steps that train a network, by stage and name."""
+    unused_columns: dict[str, list[str]]
+    """The columns that the data set or a step left out, by reason."""
 
     @property
     def budget_limited(self) -> bool:
@@ -98,6 +105,7 @@ class _Prepared:
     unscaled: Part
     graphs: list[onnx.ModelProto] = field(default_factory=list)
     histories: dict[str, History] = field(default_factory=dict)
+    unused_columns: dict[str, list[str]] = field(default_factory=dict)
 
 
 def fit(
@@ -105,9 +113,9 @@ def fit(
 ) -> Trained:
     """Fit the recipe. With a folder, networks save their state there and go on from it."""
     started, cpu_started = time.monotonic(), time.process_time()
-    checkpoints = checkpoint_folder and Checkpoints(
-        checkpoint_folder, recipe.resolved().model_dump_json()
-    )
+    checkpoints = None
+    if checkpoint_folder:
+        checkpoints = Checkpoints(checkpoint_folder, recipe.resolved().model_dump_json())
 
     def restored() -> float:
         return checkpoints.restored_seconds if checkpoints else 0
@@ -117,13 +125,13 @@ def fit(
 
     recipe = _tuned(recipe, split, progress, checkpoints).resolved()
     end = clock() + (recipe.time_budget or math.inf)
-    task = _first_task(split, recipe.seed)
+    task = shared_task(split, recipe.seed)
     task = replace(task, progress=progress, clock=clock, checkpoints=checkpoints)
     counts_before = task.class_counts()
     shared = _apply(recipe.steps, _until(task, end, _SHARED_STEPS_SHARE))
     task = shared.task
-    binary = _fit_stage(recipe.binary, _until(_binary_task(task), end, _BINARY_SHARE))
-    multiclass = _fit_stage(recipe.multiclass, _until(_multiclass_task(task), end, 1))
+    binary = _fit_stage(recipe.binary, _until(binary_task(task), end, _BINARY_SHARE))
+    multiclass = _fit_stage(recipe.multiclass, _until(multiclass_task(task), end, 1))
     by_name = {attack.name: attack for attack in split.train.classes}
     return Trained(
         recipe=recipe,
@@ -138,6 +146,10 @@ def fit(
         seconds=time.monotonic() - started + restored(),
         cpu_seconds=time.process_time() - cpu_started + restored(),
         step_histories=shared.histories | binary.step_histories | multiclass.step_histories,
+        unused_columns=dict(split.train.unused_columns)
+        | shared.unused_columns
+        | binary.unused_columns
+        | multiclass.unused_columns,
     )
 
 
@@ -161,38 +173,6 @@ def _tuned(
     return tuned
 
 
-def _first_task(split: Split, seed: int) -> Task:
-    inputs = tuple(_as_trained(split.train, column) for column in range(len(split.train.inputs)))
-
-    def part(rows: LabelledFlows) -> Part:
-        features = rows.features if inputs == rows.inputs else rows.features_for(inputs)
-        return Part(features, rows.labels, sources=rows.sources)
-
-    train, validation = part(split.train), part(split.validation)
-    task = Task("shared", train, validation, inputs, split.train.label_names, seed)
-    _require_both_kinds(task.train)
-    return task
-
-
-def _as_trained(rows: LabelledFlows, column: int) -> Input:
-    """Forget the words of a text field that only other parts have."""
-    given = rows.inputs[column]
-    if given.vocabulary is None:
-        return given
-    codes = np.unique(rows.features[:, column])
-    words = tuple(given.vocabulary[int(code)] for code in codes[codes >= 0])
-    return given.model_copy(update={"vocabulary": words})
-
-
-def _require_both_kinds(train: Part) -> None:
-    attacks = int(np.count_nonzero(train.labels))
-    if attacks in (0, len(train)):
-        raise TrainingDataError(
-            "training needs both benign flows and attacks, but the training part has "
-            f"{len(train) - attacks:,} benign flows and {attacks:,} attacks"
-        )
-
-
 def _until(task: Task, end: float, share: float) -> Task:
     now = task.clock()
     return replace(task, deadline=now + (end - now) * share)
@@ -209,6 +189,9 @@ def _apply(choices: Sequence[Choice], task: Task) -> _Prepared:
             task = replace(task, train=step.resample(task))
         elif isinstance(step, InputStep):
             kept = step.choose(task)
+            for column in np.setdiff1d(np.arange(len(task.columns)), kept):
+                reason = f"dropped by the {task.stage} step {choice.name}"
+                prepared.unused_columns.setdefault(reason, []).append(task.columns[column].name)
             graph = column_graph(len(task.columns), kept)
             task = _transformed(task, graph, tuple(task.columns[column] for column in kept))
             if prepared.graphs or task.stage != "shared":
@@ -237,39 +220,6 @@ def _transformed(task: Task, graph: onnx.ModelProto, columns: tuple[Input, ...])
     return replace(task, train=train, validation=validation, columns=columns, benign=benign)
 
 
-def _binary_task(task: Task) -> Task:
-    train, validation = (
-        replace(part, labels=np.minimum(part.labels, 1), kinds=part.labels)
-        for part in (task.train, task.validation)
-    )
-    classes = (BENIGN, "attack")
-    return replace(task, stage="binary", train=train, validation=validation, classes=classes)
-
-
-def _multiclass_task(task: Task) -> Task:
-    rows = np.random.default_rng(task.seed).permutation(np.flatnonzero(task.train.labels == 0))
-    benign = task.train.features[rows[:_BENIGN_SAMPLE]]
-    return replace(_trained_classes(task, lowest=1), stage="multiclass", benign=benign)
-
-
-def _trained_classes(task: Task, lowest: int = 0) -> Task:
-    """Keep the classes, from `lowest` up, that have training rows."""
-    kept = np.unique(task.train.labels[task.train.labels >= lowest])
-    if len(kept) == len(task.classes):
-        return task
-
-    def renumbered(part: Part) -> Part:
-        part = part.take(np.isin(part.labels, kept))
-        return replace(part, labels=np.searchsorted(kept, part.labels))
-
-    return replace(
-        task,
-        train=renumbered(task.train),
-        validation=renumbered(task.validation),
-        classes=tuple(task.classes[label] for label in kept),
-    )
-
-
 def _fit_stage(stage: Stage, task: Task) -> FittedStage:
     width, counts_before = len(task.columns), task.class_counts()
     if len(task.classes) == 1:
@@ -277,9 +227,9 @@ def _fit_stage(stage: Stage, task: Task) -> FittedStage:
         return FittedStage((), only, only.graph, counts_before, counts_before)
     prepared = _apply(stage.steps, _until(task, task.deadline, _STAGE_STEPS_SHARE))
     counts_after = prepared.task.class_counts()
-    task = replace(_trained_classes(prepared.task), deadline=task.deadline)
+    task = replace(trained_classes(prepared.task), deadline=task.deadline)
     if task.stage == "binary":
-        _require_both_kinds(prepared.task.train)
+        require_both_kinds(prepared.task.train)
     if not np.isfinite(task.train.features).all():
         raise RecipeError(f"blank cells reach the {task.stage} model: add a step that fills them")
     single = len(task.classes) == 1
@@ -289,7 +239,13 @@ def _fit_stage(stage: Stage, task: Task) -> FittedStage:
         graphs.append(column_graph(2, [1]))
     graph = chain(graphs, width, 1 if task.stage == "binary" else len(task.classes))
     return FittedStage(
-        prepared.graphs, model, graph, counts_before, counts_after, prepared.histories
+        prepared.graphs,
+        model,
+        graph,
+        counts_before,
+        counts_after,
+        prepared.histories,
+        prepared.unused_columns,
     )
 
 

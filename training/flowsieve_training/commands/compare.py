@@ -15,7 +15,7 @@ from flowsieve_training.core.registry import RecipeError, TrainingDataError
 from flowsieve_training.core.task import Progress
 from flowsieve_training.datasets.loading import read_split
 from flowsieve_training.evaluation.report import Entry, write_report
-from flowsieve_training.evaluation.tables import print_figures
+from flowsieve_training.evaluation.tables import print_figures, unused_column_figures
 from flowsieve_training.experiments.comparison import comparison_figures, measure
 from flowsieve_training.export.bundle import check_destination
 from flowsieve_training.recipe import Recipe, parse_overrides
@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    options.check_report(args.report)
     with tempfile.TemporaryDirectory() as scratch:
         return _compare(_recipes_by_name(args), args.out or Path(scratch), args)
 
@@ -70,7 +71,7 @@ def _compare(recipes: dict[str, Recipe], out: Path, args: argparse.Namespace) ->
     if args.json:
         print(json.dumps([each.model_dump(mode="json") for each in measured]))
     else:
-        print_figures([table])
+        print_figures([table, *unused_column_figures(split.train.unused_columns)])
     for failure in failures:
         print(failure, file=sys.stderr)
     if entries:

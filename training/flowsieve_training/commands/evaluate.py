@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    options.check_report(args.report)
     bundle, *others = Detector.load(args.bundle).bundles.values()
     if others:
         raise BundleError(f"{args.bundle} holds several bundles: name one of its folders")

@@ -1,19 +1,23 @@
 """Options and progress bars that the training commands share."""
 
 import argparse
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 from rich import progress as bars
 from rich.console import Console
 
+from flowsieve import outputs
 from flowsieve_training.core.task import Progress
 from flowsieve_training.evaluation.scoring import Evaluation
 from flowsieve_training.fitting import Trained
 from flowsieve_training.recipe import Recipe, load_recipe, parse_overrides
 
 LEFT_OUT_UNITS = ("family", "data-set")
+_SECONDS_BETWEEN_LINES = 60
 
 
 def add_data_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -63,6 +67,12 @@ def recipe_from(name: str, args: argparse.Namespace) -> Recipe:
     return overridden(load_recipe(name), args)
 
 
+def check_report(path: Path | None) -> None:
+    """Refuse a report that would replace another file, before any time is spent."""
+    if path and path.parent.exists():
+        outputs.check_report(path)
+
+
 def write_report(
     path: Path, name: str, evaluation: Evaluation, trained: Trained | None = None
 ) -> None:
@@ -73,25 +83,34 @@ def write_report(
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Show a bar for each activity on a terminal, and a line for each elsewhere."""
+    """Show a bar for each activity on a terminal, or else a line for each and one a minute."""
     console = Console(stderr=True)
     display = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
         bars.TaskProgressColumn(),
         bars.TimeElapsedColumn(),
+        bars.TimeRemainingColumn(),
+        speed_estimate_period=300,
         console=console,
         disable=not console.is_terminal,
         redirect_stdout=False,
     )
     shown: dict[str, bars.TaskID] = {}
+    last_line = time.monotonic()
 
     def show(activity: str, done: float) -> None:
+        nonlocal last_line
         if activity not in shown:
             shown[activity] = display.add_task(activity, total=1)
             if display.disable:
                 console.out(activity, highlight=False)
+            last_line = time.monotonic()
         display.update(shown[activity], completed=done)
+        due = display.disable and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES
+        if due and (left := display.tasks[shown[activity]].time_remaining):
+            console.out(f"{activity}: {done:.0%}, {timedelta(seconds=left)} left", highlight=False)
+            last_line = time.monotonic()
 
     with display:
         yield show

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flowsieve_training.commands import options
 from flowsieve_training.datasets.loading import read_split
-from flowsieve_training.evaluation.tables import print_figures, print_results
+from flowsieve_training.evaluation.tables import print_figures, print_results, unused_column_figures
 from flowsieve_training.experiments.left_out import leave_out
 from flowsieve_training.export.bundle import check_destination
 from flowsieve_training.training import train
@@ -38,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
     recipe = options.recipe_from(args.recipe, args)
     recipe.resolved()
     check_destination(args.out)
+    options.check_report(args.report)
     with options.progress_bars() as progress:
         split = read_split(recipe.data, recipe.split, args.data, args.test, progress)
         left_out = [leave_out(recipe, split, unit, progress) for unit in args.leave_out]
@@ -50,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
         if args.report:
             options.write_report(args.report, manifest.name, result.evaluation, trained)
     print_figures(each.figures() for each in left_out)
+    print_figures(unused_column_figures(trained.unused_columns))
     print(
         f"Wrote {args.out} (version {manifest.version}): {trained.parameters:,} parameters, "
         f"fitted to {len(split.train):,} flows in {trained.seconds:.0f} s"

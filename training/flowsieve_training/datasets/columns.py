@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowsieve.flows.cells import parse_numbers
+from flowsieve.flows.formats.notation import plain_numbers
 from flowsieve.schema import Input
 
 MAX_WORDS = 1000
@@ -29,6 +30,8 @@ class ColumnSurvey:
 
     def add(self, cells: pa.StringArray) -> None:
         values, not_numbers = parse_numbers(cells)
+        if len(not_numbers):  # the reader takes "1,231" for a number
+            values, not_numbers = parse_numbers(plain_numbers(cells, "."))
         self.filled += len(cells) - cells.null_count
         self.not_numbers += len(not_numbers)
         self.has_blanks |= int(np.count_nonzero(~np.isfinite(values))) > len(not_numbers)
@@ -38,15 +41,20 @@ class ColumnSurvey:
                 dict(zip(*(each.to_pylist() for each in counts.flatten()), strict=True))
             )
 
-    def as_input(self) -> Input | None:
-        """Give None for a column that is empty, or that only names its records."""
+    def why_unusable(self) -> str | None:
         if not self.filled:
+            return "empty"
+        if self._is_numeric():
             return None
-        if self.not_numbers <= _TEXT_SHARE * self.filled:
-            return Input(name=self.name, may_be_blank=self.has_blanks)
-        naming = sum(bool(_ADDRESS_OR_TIME.search(word)) for word in self.words)
-        if len(self.words) > min(MAX_WORDS, self.filled / 2) or naming > len(self.words) / 2:
-            return None
-        return Input(
-            name=self.name, vocabulary=tuple(sorted(self.words)), may_be_blank=self.has_blanks
-        )
+        if sum(bool(_ADDRESS_OR_TIME.search(word)) for word in self.words) > len(self.words) / 2:
+            return "holds addresses or times"
+        if len(self.words) > MAX_WORDS:
+            return f"text with over {MAX_WORDS:,} different values"
+        return "text that seldom repeats" if len(self.words) > self.filled / 2 else None
+
+    def as_input(self) -> Input:
+        words = None if self._is_numeric() else tuple(sorted(self.words))
+        return Input(name=self.name, vocabulary=words, may_be_blank=self.has_blanks)
+
+    def _is_numeric(self) -> bool:
+        return self.not_numbers <= _TEXT_SHARE * self.filled

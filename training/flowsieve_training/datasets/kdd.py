@@ -28,10 +28,10 @@ class Kdd(Published):
         has_label = len(header) - len(KDD_FEATURES) in (1, 2)
         return has_label and has_columns(header, *KDD_FEATURES[:6])
 
-    def candidates(self, file: Path) -> list[str]:
-        """Leave out NSL-KDD's difficulty, under any name: it is worked out from the label."""
-        features = self.header(file)[: len(KDD_FEATURES)]
-        return [name for name in super().candidates(file) if name in features]
+    def why_unwanted(self, name: str, file: Path) -> str | None:
+        if name not in self.header(file)[: len(KDD_FEATURES)]:
+            return "NSL-KDD's difficulty, which is worked out from the label"
+        return super().why_unwanted(name, file)
 
     def label_columns(self, file: Path) -> tuple[str, ...]:
         return self.header(file)[len(KDD_FEATURES) : len(KDD_FEATURES) + 1] or ("label",)

@@ -31,6 +31,8 @@ class LabelledFlows:
     """How many rows each gave, in the order they were read."""
     left_out: Mapping[str, int] = field(default_factory=dict)
     """How many records of those files are not here, by reason."""
+    unused_columns: Mapping[str, list[str]] = field(default_factory=dict)
+    """The files' columns that are not among the inputs, by reason."""
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -1,7 +1,9 @@
 """Data sets whose inputs are the file's own columns, and a user's own labelled table."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -19,12 +21,16 @@ from flowsieve_training.datasets.base import DataSet, Label
 from flowsieve_training.datasets.columns import ColumnSurvey
 from flowsieve_training.datasets.labelled import BENIGN, LabelledFlows
 
-# A model that saw these would learn the capture's order, or the answer itself.
-_NEVER_INPUTS = frozenset(
-    """id uid uuid flowid index row unnamed0 ts time timestamp date datetime starttime endtime
-    attack attackcat attackcategory attacktype attackname isattack malicious ismalicious
-    category subcategory class target""".split()  # noqa: SIM905
-)
+# A model that saw these would learn the capture's order, its hosts, or the answer itself.
+_END = "(s|src|source|d|dst|dest|destination|orig|resp|client|server|local|remote)"
+_NEVER_INPUTS = {
+    "named like an identifier": "id|uid|uuid|flowid|index|row|unnamed0",
+    "named like a time": "ts|time|timestamp|date|datetime|start|starttime|endtime",
+    "named like an address": "src|source|dst|dest|destination|idorigh|idresph|"
+    f"(ipv?[46]?)?{_END}?(ip(v[46])?(addr|address)?|addr|address|host|mac)(dec|int)?|ip{_END}",
+    "named like a label": "attack(cat|category|type|name)?|isattack|(is)?malicious|"
+    "(sub)?category|class|target|.*labels?",
+}
 
 
 class Tabular(DataSet):
@@ -39,31 +45,64 @@ class Tabular(DataSet):
         return tuple(name.strip() for name in read_header(file))
 
     def inputs(self, files: Sequence[Path]) -> tuple[Input, ...]:
-        surveys = [ColumnSurvey(name) for name in self.candidates(files[0])]
-        names = [survey.name for survey in surveys]
-        as_text = tuple(Input(name=name, vocabulary=(), may_be_blank=True) for name in names)
-        for file in files if names else ():
-            target = Target("training", "table", as_text)
-            for flows in read_file(file, [target]):
+        return self._survey(files)[0]
+
+    def read(
+        self,
+        files: Sequence[Path],
+        inputs: tuple[Input, ...] | None = None,
+        progress: Progress = quiet,
+    ) -> LabelledFlows:
+        inputs, unused = (inputs, {}) if inputs else self._survey(files)
+        return replace(super().read(files, inputs, progress), unused_columns=unused)
+
+    def why_unwanted(self, name: str, file: Path) -> str | None:
+        """Say why a column is left out, whatever it holds."""
+        key = name_key(name)
+        if key in map(name_key, self.ignore):
+            return "in data.ignore"
+        if self.columns:
+            return None if key in map(name_key, self.columns) else "not in data.columns"
+        if key in map(name_key, self.left_out):
+            return "identifies a record, or is known to be wrong in this data set"
+        return next((why for why, names in _NEVER_INPUTS.items() if re.fullmatch(names, key)), None)
+
+    def _survey(self, files: Sequence[Path]) -> tuple[tuple[Input, ...], dict[str, list[str]]]:
+        """Give the inputs, and the other columns by the reason for leaving them out."""
+        names = self._columns(files[0])
+        reasons = {name: self.why_unwanted(name, files[0]) for name in names}
+        surveys = [ColumnSurvey(name) for name in names if not reasons[name]]
+        as_text = tuple(Input(name=each.name, vocabulary=(), may_be_blank=True) for each in surveys)
+        for file in files if surveys else ():
+            for flows in read_file(file, [Target("training", "table", as_text)]):
                 for survey, field in zip(surveys, flows.plan.scored, strict=True):
                     survey.add(flows.table.text(field).filter(flows.scorable))
-        inputs = tuple(filter(None, (survey.as_input() for survey in surveys)))
+        reasons |= {survey.name: survey.why_unusable() for survey in surveys}
+        known = set(map(name_key, (*self.header(files[0]), "")))
+        for file in files[1:]:
+            later = (name for name in self.header(file) if name_key(name) not in known)
+            reasons |= dict.fromkeys(later, "not in the first file")
+        unused: dict[str, list[str]] = {}
+        for name, reason in reasons.items():
+            if reason:
+                unused.setdefault(reason, []).append(name)
+        inputs = tuple(survey.as_input() for survey in surveys if not reasons[survey.name])
         if not inputs:
-            raise TrainingDataError(f"{files[0]} has no column of numbers or words to learn from")
-        return inputs
+            raise TrainingDataError(
+                f"{files[0]} has no column of numbers or words to learn from"
+                + "".join(f"; {', '.join(columns)}: {why}" for why, columns in unused.items())
+            )
+        return inputs, unused
 
-    def candidates(self, file: Path) -> list[str]:
-        header = self.header(file)
-        labels = self.label_columns(file)
+    def _columns(self, file: Path) -> list[str]:
+        """List every column but the labels, with those of `columns` first."""
+        header, labels = self.header(file), self.label_columns(file)
         for name in (*labels, *self.columns, *self.ignore):
             if name_key(name) not in map(name_key, header):
                 raise TrainingDataError(f"{file} has no column {name!r}, only {', '.join(header)}")
-        unwanted = {name_key(name) for name in (*labels, *self.ignore)}
-        if not self.columns:
-            unwanted |= {*_NEVER_INPUTS, *map(name_key, self.left_out)}
-            unwanted |= {key for key in map(name_key, header) if key.endswith(("label", "labels"))}
-        names = dict.fromkeys(self.columns or header)
-        return [name for name in names if name and name_key(name) not in unwanted]
+        others = (name for name in header if name_key(name) not in map(name_key, self.columns))
+        names = dict.fromkeys((*self.columns, *others))
+        return [name for name in names if name and name_key(name) not in map(name_key, labels)]
 
 
 class Published(Tabular):

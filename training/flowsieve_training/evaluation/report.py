@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jinja2
 
-from flowsieve.errors import FlowsieveError
+from flowsieve.outputs import save_report, writing
 from flowsieve_training.datasets.labelled import BENIGN
 from flowsieve_training.evaluation.metrics import Results
 from flowsieve_training.evaluation.report_charts import detection_charts, training_charts
@@ -31,11 +31,9 @@ def write_report(path: Path, entries: Sequence[Entry], summary: Figures | None =
         charts=detection_charts({name: evaluation for name, evaluation, _ in entries}),
         entries=[_section(*entry) for entry in entries],
     )
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(page, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise FlowsieveError(f"cannot write the report to {path}: {error.strerror}") from error
+    save_report(path, page.encode(errors="replace").decode())  # a file's name need not be UTF-8
 
 
 def _section(name: str, evaluation: Evaluation, trained: Trained | None) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """Results as tables, for a terminal and for a model card."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rich import box
@@ -90,6 +90,11 @@ def detection_figures(title: str, results: dict[str, BinaryResults]) -> Figures:
             for name, each in results.items()
         ],
     )
+
+
+def unused_column_figures(unused: Mapping[str, Sequence[str]]) -> list[Figures]:
+    rows = [(", ".join(names), reason) for reason, names in unused.items()]
+    return [Figures("Columns left out", ("Columns", "Why"), rows)] if rows else []
 
 
 def print_figures(tables: Iterable[Figures]) -> None:

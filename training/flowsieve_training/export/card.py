@@ -5,7 +5,12 @@ from collections.abc import Sequence
 from flowsieve.detection.manifest import Manifest
 from flowsieve_training.datasets.split import Split
 from flowsieve_training.evaluation.metrics import Results
-from flowsieve_training.evaluation.tables import Figures, as_markdown, result_figures
+from flowsieve_training.evaluation.tables import (
+    Figures,
+    as_markdown,
+    result_figures,
+    unused_column_figures,
+)
 from flowsieve_training.fitting import Trained
 
 CARD_FILE = "README.md"
@@ -56,6 +61,7 @@ def model_card(
         "until `flowsieve adapt` has seen it.",
         *(figures.markdown() for figures in (result_figures(results) if results else ())),
         classes.markdown(),
+        *(figures.markdown() for figures in unused_column_figures(trained.unused_columns)),
         *sections,
     ]
     return "\n\n".join(part.strip() for part in parts if part) + "\n"
