@@ -1,22 +1,23 @@
-"""Train the papers' systems on the public data sets, and print the tables of docs/papers.md.
+"""Train the papers' systems on the public data sets, and keep the figures of each run.
 
     OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 \\
-        python -m benchmarks.papers.results --data ../shared/data --out build/papers
+        python -m benchmarks.papers.results --data ../shared/data
 
-Each finished run is kept in --out and not repeated, so the command may be stopped and resumed.
+Stop it at any time. Started again, it skips the finished runs and goes on from its checkpoints.
 """
 
 import argparse
 import fnmatch
-import tempfile
+import shutil
+import sys
 import time
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from benchmarks.papers import runs
-from benchmarks.papers.tables import Outcome, outcome_path, tables
+from benchmarks.papers import outcomes, runs
+from benchmarks.papers.outcomes import Outcome, Scores, outcome_path
 
 from flowsieve.errors import FlowsieveError
 from flowsieve_training.balancing.filters import Deduplicate, LocalOutliers
@@ -27,8 +28,8 @@ from flowsieve_training.datasets.loading import read_rows
 from flowsieve_training.datasets.sampling import distinct_rows, sample_rows
 from flowsieve_training.datasets.split import Split, SplitSettings, split_rows
 from flowsieve_training.evaluation.scoring import evaluate
-from flowsieve_training.evaluation.tables import Figures, percent
 from flowsieve_training.experiments.comparison import measure
+from flowsieve_training.plugins import MODELS
 from flowsieve_training.recipe import Recipe, load_recipe
 from flowsieve_training.training import Run, train
 
@@ -40,23 +41,27 @@ def rows_of(folder: Path) -> LabelledFlows:
     return read_rows(Choice(name="auto"), [folder])
 
 
-def run_job(job: runs.Job, data: Path, scale: float) -> Outcome:
-    budget = {"time_budget": job.budget and job.budget * scale, "budget_clock": "cpu"}
-    recipe = load_recipe(job.recipe).overridden({**job.settings, **budget})
-    rows = rows_of(data / job.data)
-    split, outliers = split_rows(rows, SplitSettings()), None
+def recipe_of(job: runs.Job, seed: int, bfloat16: bool) -> Recipe:
+    changes = {**job.settings, "seed": seed, "time_budget": job.budget, "budget_clock": "cpu"}
     if job.outliers_first:
-        split, outliers = without_outliers(rows)
-        recipe = recipe.overridden({"steps.lof.enabled": False})
-    run = trained(recipe, split)
-    outcome = outcome_of(job.name, run, with_gap=False)
-    if outliers is not None:
-        outcome.on_outliers = evaluate(run.bundle, outliers).results
-    distinct = split.test.take(distinct_rows(split.test.features)[0])
-    if len(distinct) < len(split.test) / 2:
-        outcome.on_distinct = evaluate(run.bundle, distinct).results
-    if rows.official_test.any() and not rows.official_test.all():
-        outcome.on_validation = evaluate(run.bundle, split.validation).results
+        changes["steps.lof.enabled"] = False
+    recipe = load_recipe(job.recipe).overridden(changes)
+    model = recipe.binary.model.name
+    # The small network gains nothing from it.
+    if bfloat16 and model != "mlp" and "bfloat16" in MODELS.find(model).model_fields:
+        return recipe.overridden({"both.model.bfloat16": True})
+    return recipe
+
+
+def run_job(job: runs.Job, seed: int, args: argparse.Namespace) -> Outcome:
+    rows, others = rows_of(args.data / job.data), {}
+    if job.outliers_first:
+        split, others["outliers"] = without_outliers(rows)
+    else:
+        split = split_rows(rows, SplitSettings())
+    bundle = args.work / f"{job.data}-{job.name}-{seed}"
+    outcome = outcome_of(train(recipe_of(job, seed, args.bfloat16), split, bundle), others)
+    shutil.rmtree(bundle)
     return outcome
 
 
@@ -69,83 +74,85 @@ def without_outliers(rows: LabelledFlows) -> tuple[Split, LabelledFlows]:
     return split_rows(rows.take(kept), SplitSettings(), test[kept]), rows.take(test & ~kept)
 
 
-def run_grid_row(reduction: str, data: Path, out: Path) -> None:
+def run_grid_row(reduction: str, args: argparse.Namespace) -> None:
     """Fit a reduction once, as an edge recipe does, and train each classifier on its output."""
     models = runs.ON_EVERY_REDUCTION
     if reduction in runs.SELECTIONS:
         models = models | runs.ON_SELECTIONS_ONLY
-    paths = {name: outcome_path(out, "grid", f"{reduction}-{name}") for name in models}
+    paths = {name: outcome_path(args.out, "grid", f"{reduction}-{name}") for name in models}
     if all(path.exists() for path in paths.values()):
         return
-    split = split_rows(rows_of(data / runs.GRID_DATA), SplitSettings())
+    split = split_rows(rows_of(args.data / runs.GRID_DATA), SplitSettings())
     sample = split.train.take(sample_rows(split.train.labels, runs.GRID_ROWS, seed=0))
     step = Choice.model_validate((runs.SELECTIONS | runs.AUTOENCODERS)[reduction])
-    base = load_recipe("decision-tree")
+    base, bundle = load_recipe("decision-tree"), args.work / "grid"
     reducing = base.model_copy(update={"steps": (*base.steps[:-1], step), "edge": True})
-    reduced = trained(reducing, replace(split, train=sample)).split
+    reduced = train(reducing, replace(split, train=sample), bundle).split
     for name, model in models.items():
-        run = trained(base.overridden({"steps": [], "both.model": model}), reduced)
-        save(paths[name], outcome_of(name, run, with_gap=True))
+        run = train(base.overridden({"steps": [], "both.model": model}), reduced, bundle)
+        outcome_of(run, {}, with_gap=True).save(paths[name])
 
 
-def ceilings(data: Path) -> Figures:
-    """Equal rows get one answer, so where their labels differ no model can be right on all."""
-    found = []
-    for name in runs.DATA_SETS:
-        test = split_rows(rows_of(data / name), SplitSettings()).test
-        which = distinct_rows(test.features)[1]
-        counts = np.zeros((which.max() + 1, len(test.label_names)))
-        np.add.at(counts, (which, test.labels), 1)
-        best = counts.max(axis=1).sum() / len(test)
-        found.append((name, f"{len(test):,}", f"{len(counts):,}", percent(best)))
-    return Figures(
-        "Test parts", ("Data set", "LabelledFlows", "Distinct", "Best possible accuracy"), found
-    )
-
-
-def trained(recipe: Recipe, split: Split) -> Run:
-    with tempfile.TemporaryDirectory() as folder:
-        return train(recipe, split, Path(folder, recipe.name))
-
-
-def outcome_of(name: str, run: Run, *, with_gap: bool) -> Outcome:
-    stages = run.trained.binary, run.trained.multiclass
+def outcome_of(run: Run, others: dict[str, LabelledFlows], *, with_gap: bool = False) -> Outcome:
+    measured, trained = measure("", run, with_gap=with_gap), run.trained
+    parts = {"validation": run.split.validation, **others}
+    for name, part in (("test", run.split.test), ("validation", run.split.validation)):
+        parts[f"distinct {name}"] = part.take(distinct_rows(part.features)[0])
+    results = {name: evaluate(run.bundle, part).results for name, part in parts.items()}
+    stages = trained.binary, trained.multiclass
     return Outcome(
-        measured=measure(name, run, with_gap=with_gap),
-        columns=len(run.trained.inputs),
-        accuracies=[stage.model.history.curves.get("val_accuracy", []) for stage in stages],
-        stopped=[stage.model.history.budget_limited for stage in stages],
-        recipe=run.trained.recipe.model_dump(mode="json"),
+        scores={
+            name: Scores.of(each) for name, each in {"test": measured.results, **results}.items()
+        },
+        columns=len(trained.inputs),
+        parameters=trained.parameters,
+        epochs=[len(stage.model.history.curves.get("loss", ())) for stage in stages],
+        training_rows=[sum(stage.counts_after.values()) for stage in stages],
+        budget_limited=trained.budget_limited,
+        bfloat16=bool(trained.recipe.binary.model.settings.get("bfloat16")),
+        cpu_seconds=trained.cpu_seconds,
+        flows_per_cpu_second=measured.flows_per_cpu_second,
+        rmse_gap=measured.rmse_gap,
     )
 
 
-def save(path: Path, outcome: Outcome) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".part")
-    draft.write_text(outcome.model_dump_json())
-    draft.replace(path)
-    print(f"{path.parent.name}/{path.stem} done at {time.process_time():.0f} CPU s", flush=True)
+def is_due(job: runs.Job, seed: int, out: Path) -> bool:
+    """Only a quick run is repeated with further seeds."""
+    if outcome_path(out, job.data, job.name, seed).exists():
+        return False
+    first = outcomes.load(outcome_path(out, job.data, job.name))
+    return not seed or bool(first and first.cpu_seconds < runs.MORE_SEEDS_BELOW)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, required=True, help="a folder for each data set")
-    parser.add_argument("--out", type=Path, default=Path("build/papers"))
-    parser.add_argument("--only", nargs="*", default=["*"], help="such as 'kdd99/*' or 'grid/AE1'")
-    parser.add_argument("--scale", type=float, default=1, help="multiply every budget by this")
+    add = parser.add_argument
+    add("--data", type=Path, required=True, help="a folder for each data set")
+    add("--out", type=Path, default=outcomes.FOLDER, help="for the figures")
+    add("--work", type=Path, default=Path("build/papers"), help="for checkpoints")
+    add("--only", nargs="*", default=["*"], help="such as 'kdd99/*' or 'grid/AE1'")
+    add("--bfloat16", action="store_true", help="quicker on a processor that has it")
     args = parser.parse_args()
-    for pattern in args.only:
+
+    def wanted(name: str) -> bool:
+        return any(fnmatch.fnmatch(name, pattern) for pattern in args.only)
+
+    failed = False
+    for seed in runs.SEEDS:
         for job in runs.JOBS:
-            path = outcome_path(args.out, job.data, job.name)
-            if fnmatch.fnmatch(f"{job.data}/{job.name}", pattern) and not path.exists():
-                try:
-                    save(path, run_job(job, args.data, args.scale))
-                except FlowsieveError as error:
-                    print(f"{job.data}/{job.name} failed: {error}", flush=True)
-        for reduction in runs.SELECTIONS | runs.AUTOENCODERS:
-            if fnmatch.fnmatch(f"grid/{reduction}", pattern):
-                run_grid_row(reduction, args.data, args.out)
-    print("\n\n".join(figures.markdown() for figures in (ceilings(args.data), *tables(args.out))))
+            name = f"{job.data}/{job.name}"
+            if not (wanted(name) and is_due(job, seed, args.out)):
+                continue
+            print(f"{name}, seed {seed}: starts at {time.process_time():.0f} CPU s", flush=True)
+            try:
+                run_job(job, seed, args).save(outcome_path(args.out, job.data, job.name, seed))
+            except FlowsieveError as error:
+                print(f"{name} failed: {error}", flush=True)
+                failed = True
+    for reduction in runs.SELECTIONS | runs.AUTOENCODERS:
+        if wanted(f"grid/{reduction}"):
+            run_grid_row(reduction, args)
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

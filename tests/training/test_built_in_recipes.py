@@ -11,11 +11,13 @@ from flowsieve import Detector
 from flowsieve.schema import Input
 from flowsieve_training.core.graphs import run_graph
 from flowsieve_training.datasets.loading import read_split
+from flowsieve_training.fitting import fit
 from flowsieve_training.plugins import MODELS
 from flowsieve_training.recipe import built_in_names, load_recipe
 from flowsieve_training.training import ENCODER_FILE, ENCODER_INPUTS_FILE, train
 
 TREES = {"decision-tree", "random-forest", "xgboost"}
+TUNED = [name for name in built_in_names() if name.endswith("-tuned")]
 SHRUNK = {"units": 8, "filters": 8, "dense": 8, "feed_forward": 8, "softmax_layer": 8, "trees": 10}
 SHRUNK |= {"heads": 2, "key_size": 4, "embedding": 8, "sizes": 16, "codes": 16}
 BRIEF = {"epochs": 10, "batch_size": 12, "learning_rate": 0.01}
@@ -51,7 +53,7 @@ def table(tmp_path_factory):
     return write_csv(tmp_path_factory.mktemp("table") / "flows.csv", labelled_records())
 
 
-@pytest.mark.parametrize("name", built_in_names())
+@pytest.mark.parametrize("name", [name for name in built_in_names() if name not in TUNED])
 def test_recipe_serves_what_it_trained(name, table, tmp_path):
     recipe = shrunk(load_recipe(name))
     split = read_split(recipe.data, recipe.split, [table])
@@ -89,6 +91,17 @@ def test_recipe_serves_what_it_trained(name, table, tmp_path):
     if name != "portable":  # it declines to learn attacks that look like ordinary sessions
         assert (verdicts.is_attack == (fresh.test.labels > 0)).mean() > 0.9
     assert manifest.cpu_only == (recipe.binary.model.name in TREES)
+
+
+@pytest.mark.parametrize("name", TUNED)
+def test_a_tuned_recipe_keeps_the_published_network_and_its_steps_fit(name, table):
+    tuned, published = load_recipe(name), load_recipe(name.removesuffix("-tuned"))
+    for stage in ("binary", "multiclass"):
+        models = [MODELS.build(getattr(each, stage).model) for each in (tuned, published)]
+        assert models[0].model_copy(update={"batch_size": models[1].batch_size}) == models[1]
+    quick = {"both.model": {"name": "decision-tree"}, "epochs": 1}
+    recipe = shrunk(tuned).overridden(quick)
+    assert fit(recipe, read_split(recipe.data, recipe.split, [table])).parameters
 
 
 def test_every_model_is_in_some_recipe():
