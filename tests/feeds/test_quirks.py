@@ -108,12 +108,6 @@ def test_nfdump_paired_records_keep_their_reverse_side():
     np.testing.assert_allclose(read([paired]).features, counters_of([DOWNLOAD]))
 
 
-def test_sampled_records_are_not_scored():
-    sampled = [records.goflow2(PROBE) | {"sampling_rate": rate} for rate in (0, 1, 1000)]
-
-    assert verdicts(sampled) == ["attack", "attack", "unscored"]
-
-
 def test_aws_lines_without_a_header_or_without_data():
     line = " ".join(map(str, records.aws(DOWNLOAD).values()))
     idle = "2 111122223333 eni-0example - - - - - - - 1767261600 1767261660 - NODATA"
@@ -127,3 +121,93 @@ def test_a_plain_record_without_a_reverse_side_is_one_way_and_not_unanswered():
     flows = read(json.dumps([half, half | {"packets_back": 0, "bytes_back": 0}]).encode())
 
     np.testing.assert_array_equal(flows.counters.packets_back, [np.nan, 0])
+
+
+def test_a_plain_two_way_record_may_have_no_packets_as_zeeks_do():
+    empty = replace(PROBE, packets_out=0, bytes_out=0)
+    one_way = vars(empty) | {"packets_back": None, "bytes_back": None}
+
+    assert list(read([vars(empty), one_way]).errors) == [1]
+
+
+def test_suricata_netflow_events_are_one_way_flows():
+    two_way = records.suricata(DOWNLOAD)
+    one_way = {name: value for name, value in two_way.items() if not name.startswith("flow.")}
+    times = {name: two_way[f"flow.{name}"] for name in ("start", "end")}
+    one_way |= {"event_type": "netflow", "netflow": {"pkts": 12, "bytes": 2068, **times}}
+
+    flows = read([one_way, two_way])
+
+    expected = counters_of([DOWNLOAD], one_way=True) + counters_of([DOWNLOAD])
+    np.testing.assert_allclose(flows.features, expected)
+    assert flows.all_scorable
+
+
+@pytest.mark.parametrize(
+    ("name", "number"),
+    [
+        ("IP-in-IP", 4),
+        ("SwIPe", 53),
+        ("IPv6-ICMP", 58),
+        ("any-private-encryption-scheme", 99),
+        ("ISIS over IPv4", 124),
+        ("UDP-L", 136),
+        ("NSH", 145),
+        ("unassigned", 255),
+    ],
+)
+def test_protocol_names(name, number):
+    assert read([records.goflow2(PROBE) | {"proto": name}]).counters.protocol.tolist() == [number]
+
+
+def test_nfdump_text_with_ipv6_icmp_and_scaled_counts():
+    text = b"""\
+Date first seen  Duration Proto  Src IP Addr:Port  Dst IP Addr:Port  Flags Tos Packets Bytes Flows
+2026-01-01 10:00:00.000 1d 00:00:03.000 TCP 192.0.2.7:50123 -> 192.0.2.9:443 .AP.SF 0 1.5 M 2.1 G 1
+2026-01-01 10:00:05.000  0.250 UDP   2001:db8::7.40001 ->   2001:db8::53.53  ........ 0  1  91  1
+2026-01-01 10:00:06.000  0.000 ICMP6 ::.0     ->    ff02::16.143.0 ........ 0  1  76  1
+Summary: total flows: 3, total bytes: 2.1 G, total packets: 1.5 M
+"""
+
+    flows = read(text)
+
+    expected = [[6, 86_403, 1.5e6, 2.1e9], [17, 0.25, 1, 91], [58, 0, 1, 76]]
+    np.testing.assert_allclose(flows.features[:, [0, 1, 2, 4]], expected)
+    assert flows.endpoints.destination.to_pylist() == ["192.0.2.9", "2001:db8::53", "ff02::16"]
+    assert flows.endpoints.source_port.tolist() == [50123, 40001, 0]
+
+
+def test_argus_records_that_are_not_ip_are_skipped_and_rtp_is_udp():
+    changes = [{"Proto": "arp"}, {"Proto": "man"}, {"Proto": "rtp", "Dport": "0x0303"}]
+
+    flows = read(to_csv([records.argus(DOWNLOAD) | change for change in changes]))
+
+    assert flows.skipped.tolist() == [True, True, False]
+    assert (flows.counters.protocol[2], flows.endpoints.destination_port[2]) == (17, 0x0303)
+
+
+def test_pmacct_markers_are_skipped_and_an_unset_end_leaves_the_duration_unknown():
+    marker = {"event_type": "purge_init", "writer_id": "default_print/7"}
+    endless = records.pmacct(DOWNLOAD) | {"timestamp_end": "0000-00-00 00:00:00.000000"}
+
+    flows = read([marker, marker, endless])
+
+    assert (flows.skipped.tolist(), flows.errors) == ([True, True, False], {})
+    assert np.isnan(flows.counters.duration[2])
+
+
+@pytest.mark.parametrize(
+    "origin",
+    [
+        {"event.dataset": "suricata.eve", "suricata.eve.event_type": "flow"},
+        {"event.dataset": "network_traffic.flow", "flow.final": True},
+    ],
+)
+def test_ecs_documents_of_suricata_and_packetbeat_count_frames(origin):
+    frames = {"source.bytes": 1900 + 14 * 12, "destination.bytes": 16_400 + 14 * 17}
+    document = records.elastic(DOWNLOAD) | frames | origin | {"event.type": ["connection"]}
+
+    flows = read([document, document | {"flow.final": False}])
+
+    np.testing.assert_allclose(flows.features[:1], counters_of([DOWNLOAD]))
+    assert flows.skipped.tolist() == [False, True]

@@ -40,7 +40,7 @@ STATES = (
 
 @dataclass(frozen=True, slots=True)
 class Details:
-    """What only some exporters say. A column that the feed lacks altogether is None."""
+    """What only some exporters say. A column of None means the same as one of NaN."""
 
     state: Floats | None = None  # a place in STATES
     tcp_flags: Floats | None = None  # of all the record's packets, as TCP's bits; never 0

@@ -11,12 +11,14 @@ import pyarrow.compute as pc
 from flowsieve.arrays import Floats, Mask, Matrix
 from flowsieve.flows.connections import Counters, Details, Endpoints, NameEvents, rows_of
 from flowsieve.flows.faults import Faults
+from flowsieve.flows.feeds.common import text_is
 from flowsieve.flows.feeds.direction import turned
-from flowsieve.flows.plan import Plan
+from flowsieve.flows.plan import NO_EXPORTER, Plan
 from flowsieve.flows.portable import portable_features
 from flowsieve.flows.table import Table
 from flowsieve.flows.times import time_steps
 
+_UNSET = ("1970-01-01", "1969-12-31")  # time zero, in any zone
 _NOT_SIMULTANEOUS = "Such flows are never counted as simultaneous."
 
 
@@ -69,13 +71,15 @@ class Flows:
                 packets_back=np.where(silent, 0, counters.packets_back),
                 bytes_back=np.where(silent, 0, counters.bytes_back),
             )
-        if "end" in self.plan.fields and "start" in self.plan.columns:
+        if "end" in self.plan.fields:
             counters = replace(counters, duration=self._known_durations(counters.duration))
         return counters
 
     @cached_property
     def endpoints(self) -> Endpoints | None:
-        reading = self.plan.feed.endpoints
+        reading, columns = self.plan.feed.endpoints, self.plan.columns
+        if self.plan.feed is NO_EXPORTER and not ("source" in columns or "destination" in columns):
+            return None
         with np.errstate(all="ignore"):
             return reading.read(self.table) if reading else None
 
@@ -166,8 +170,13 @@ class Flows:
         """Where a duration is an end less a start, it is only as good as those times."""
         assert self.endpoints is not None
         lost = np.isnan(self.endpoints.start) & (seconds == 0)
-        if self._time_steps is not None and "duration" not in self.plan.columns:
-            lost |= seconds % self._time_steps == 0
+        if self._time_steps is None and not lost.any():
+            return seconds
+        unstated = np.isnan(self.table.number("duration"))
+        # nfdump states a duration, but works it out from its own times of 1970.
+        lost &= unstated | text_is(self.table, "start", lambda text: text.startswith(_UNSET))
+        if self._time_steps is not None:
+            lost |= unstated & (seconds % self._time_steps == 0)
         return np.where(lost, np.nan, seconds)
 
     def _orient(self) -> None:

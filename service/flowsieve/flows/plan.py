@@ -11,7 +11,7 @@ from flowsieve.arrays import Floats, Mask
 from flowsieve.errors import NoFittingBundleError
 from flowsieve.flows.connections import Counters
 from flowsieve.flows.feed import LARGEST_VALUE, Feed, Field, Presence, Reading, locate
-from flowsieve.flows.feeds import FEEDS, recognise
+from flowsieve.flows.feeds import FEEDS, own_table, recognise
 from flowsieve.flows.feeds.unknown import describe_unknown
 from flowsieve.flows.limits import check_width
 from flowsieve.flows.portable import portable_features
@@ -25,7 +25,7 @@ _ID_FIELD = Field(
 _OWN_COLUMN = "column "
 # A name is repeated in the error of each faulty record.
 _LONGEST_SPELLING = 80
-NO_EXPORTER = Feed("table", fields={}, signature=())
+NO_EXPORTER = own_table.FEED
 
 
 @dataclass(frozen=True)
@@ -154,6 +154,10 @@ class Planner:
         readings += [feed.skipped, feed.name_events]
         for reading in filter(None, readings):
             fields |= {name: feed.fields[name] for name in reading.fields if name not in scored}
+        if target.view == "table" and feed is not NO_EXPORTER:
+            # A user's table may resemble a feed, and yet have its own names for the hosts.
+            for name, usual in own_table.ENDS.items():
+                fields[name] = replace(usual, spellings=fields[name].spellings + usual.spellings)
         fields |= {name: Field((name,), text=True) for name in self.extra if name not in fields}
         fields[ID] = _ID_FIELD
         return Plan(feed, target, tuple(header), fields, tuple(scored), locate(fields, header))

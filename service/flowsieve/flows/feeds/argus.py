@@ -43,8 +43,8 @@ def _both_sides(table: Table) -> Table:
     """The destination's counts are often not printed, and are then the totals less the source's."""
     columns = [table.number(name) for name in OUT]
     for out, back, total in zip(OUT, BACK, _TOTALS, strict=True):
-        stated = back in table.slots
-        columns.append(table.number(back) if stated else table.number(total) - table.number(out))
+        stated = table.number(back)
+        columns.append(np.where(np.isnan(stated), table.number(total) - table.number(out), stated))
     slots = {name: slot for slot, name in enumerate((*OUT, *BACK))}
     return Table(np.array(columns).T, slots, {})
 

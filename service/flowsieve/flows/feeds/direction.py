@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from flowsieve.arrays import Floats, Mask
-from flowsieve.flows.feeds.details import RST
+from flowsieve.flows.feeds.details import FIN, PSH, RST, SYN
 from flowsieve.flows.table import Table
 
 # Below the first are services' ports, and from the second on those that systems give to clients.
@@ -36,7 +36,9 @@ def listed_backwards(table: Table, flags: Floats | None) -> Mask:
     # An FTP server opens its data connections. ICMP's type and code stand in for ports.
     backwards &= (source > 0) & (source != _FTP_DATA) & (destination > 0)
     if flags is not None:
-        refused = (out == back) & (np.nan_to_num(flags) // RST % 2 == 1)
+        # nfcapd keeps the flags of one side only, so a refusal may show as just SYN or just RST.
+        bits = np.where(flags < 256, flags, 0).astype(np.int64)
+        refused = (out == back) & (bits & (SYN | RST) > 0) & (bits & (PSH | FIN) == 0)
         source_reset = np.isin(table.number("bytes_out") / out, _RESET_SIZES)
         destination_reset = np.isin(table.number("bytes_back") / back, _RESET_SIZES)
         backwards = np.where(refused & (source_reset != destination_reset), source_reset, backwards)

@@ -76,7 +76,15 @@ FEED = Feed(
         "source_port": port("src_port", "sp", "Src Pt"),
         "destination_port": port("dst_port", "dp", "Dst Pt"),
         "start": optional(
-            text("first", "t_first", "ts", "firstSeen", "Date first seen", "Date flow start")
+            text(
+                "first",
+                "t_first",
+                "ts",
+                "firstSeen",
+                "Date first seen",
+                "Date flow start",
+                "Event time",
+            )
         ),
         "end": optional(text("last", "t_last", "te", "lastSeen", "Date last seen")),
         "duration": optional(span("td", "duration")),
@@ -90,6 +98,7 @@ FEED = Feed(
         "exporter": optional(count("export_sysid", "exid")),
     },
     signature=("source", "start", *OUT),
+    advice="print them with: nfdump -6 -o json, or -o csv, -o line or -o long",
     counters=Reading(("protocol", "duration", "start", "end", *OUT, *BACK), _counters),
     checks=(
         common.KNOWN_PROTOCOL,

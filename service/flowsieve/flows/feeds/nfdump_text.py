@@ -2,10 +2,10 @@
 
 import re
 
-_TITLE = re.compile(rb"\s*Date (?:first seen|flow start) +\w.* Src IP Addr:Port ")
+_TITLE = re.compile(rb"\s*(?:Date first seen|Date flow start|Event time) +\w.* Src IP Addr:Port ")
 _TITLES = re.compile(
-    rb"Date (?:first seen|flow start|last seen)|(?:Src|Dst) IP Addr:Port|(?:In|Out) (?:Pkt|Byte)"
-    rb"|(?:X-)?\w+(?: IP Addr:Port)?"
+    rb"Date (?:first seen|flow start|last seen)|Event time|(?:Src|Dst) IP Addr:Port"
+    rb"|(?:In|Out) (?:Pkt|Byte)|(?:X-)?\w+(?: IP Addr:Port)?"
 )
 _WITH_PORT = {
     b"Src IP Addr:Port": b"Src IP Addr,Src Pt",

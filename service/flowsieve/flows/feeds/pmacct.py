@@ -1,5 +1,7 @@
 """pmacct's JSON and CSV: one-way records, with lengths of IP packets."""
 
+import re
+
 import numpy as np
 
 from flowsieve.arrays import Floats, Mask
@@ -61,5 +63,6 @@ FEED = Feed(
     endpoints=common.endpoints(EPOCH.start),
     details=details.reading("tcp_flags"),
     is_other_log=lambda keys: {"eventtype", "writerid"} <= keys and "packets" not in keys,
+    trailer=re.compile(rb"--(?:START|END) \(\d+\)--\s*\n"),
     skipped=Reading(("event_type",), _markers),
 )
