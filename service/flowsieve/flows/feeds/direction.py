@@ -23,7 +23,8 @@ _TEXT_PAIRS = (("source", "destination"), ("source6", "destination6"))
 
 
 def only_destination_spoke(table: Table) -> Mask:
-    return np.logical_and(table.number("packets_out") == 0, table.number("packets_back") > 0)
+    silent: Mask = table.number("packets_out") == 0
+    return silent & (table.number("packets_back") > 0)
 
 
 def listed_backwards(table: Table, flags: Floats | None) -> Mask:
@@ -42,7 +43,7 @@ def listed_backwards(table: Table, flags: Floats | None) -> Mask:
         source_reset = np.isin(table.number("bytes_out") / out, _RESET_SIZES)
         destination_reset = np.isin(table.number("bytes_back") / back, _RESET_SIZES)
         backwards = np.where(refused & (source_reset != destination_reset), source_reset, backwards)
-    return np.logical_and(back > 0, (out == 0) | backwards)
+    return only_destination_spoke(table) | ((back > 0) & backwards)
 
 
 def turned(table: Table, rows: Mask) -> Table:

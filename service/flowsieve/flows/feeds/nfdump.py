@@ -18,6 +18,7 @@ from flowsieve.flows.times import CALENDAR
 _SMALLEST_RATE = 10
 _FEWEST_DIFFERENT_RECORDS = 3
 _SMALLEST_RATE_OF_ONE_RECORD = 100
+_MOST_EXPORTERS = 1000  # each costs a pass over the batch
 
 
 def _count(*spellings: str) -> Field:
@@ -44,25 +45,30 @@ def _sampling_rate(table: Table) -> Floats:
 
     So the rate is the factor that all of an exporter's counts share.
     """
-    counts = np.array([table.number(name) for name in (*OUT, *BACK)])
+    rates, flag = np.ones(len(table)), table.number("sampled")
+    may_be_sampled = (flag != 0) & (table.number("packets_out") > 0)
+    large = may_be_sampled & (table.number("packets_out") >= _SMALLEST_RATE)
+    if not large.any():
+        return rates
+    counts = np.array([table.number(name)[large] for name in (*OUT, *BACK)])
     counts = np.where((counts > 0) & (counts <= 1e15), counts, 0).astype(np.int64)
-    own_factor, packets, flag = np.gcd.reduce(counts), counts[0], table.number("sampled")
-    may_be_sampled = (flag != 0) & (packets > 0)
+    rows, packets, factors = np.flatnonzero(large), counts[0], np.gcd.reduce(counts)
     # One sampled packet becomes a round number of equal packets in no time.
     is_round = (packets % _SMALLEST_RATE_OF_ONE_RECORD == 0) | (packets & (packets - 1) == 0)
-    is_one_packet = (own_factor == packets) & is_round & (packets >= _SMALLEST_RATE_OF_ONE_RECORD)
-    rates = np.ones(len(table))
+    is_one_packet = is_round & (factors == packets) & (packets >= _SMALLEST_RATE_OF_ONE_RECORD)
     if is_one_packet.any():
-        rates = np.where(is_one_packet & may_be_sampled & (_duration(table) == 0), packets, rates)
+        is_one_packet &= _duration(table)[rows] == 0
+        rates[rows[is_one_packet]] = packets[is_one_packet]
     exporters = np.nan_to_num(table.number("exporter"))
-    for exporter in np.unique(exporters[may_be_sampled & (own_factor >= _SMALLEST_RATE)])[:256]:
-        rows = may_be_sampled & (exporters == exporter)
-        shared = np.gcd.reduce(own_factor[rows])
+    unsampled = exporters[may_be_sampled & ~large]
+    for exporter in np.setdiff1d(exporters[rows], unsampled)[:_MOST_EXPORTERS]:
+        own = exporters[rows] == exporter
+        shared = np.gcd.reduce(factors[own])
         if shared >= _SMALLEST_RATE and (
-            (shared >= _SMALLEST_RATE_OF_ONE_RECORD and np.all(flag[rows] > 0))
-            or np.unique(counts[:, rows], axis=1).shape[1] >= _FEWEST_DIFFERENT_RECORDS
+            (shared >= _SMALLEST_RATE_OF_ONE_RECORD and np.all(flag[rows[own]] > 0))
+            or np.unique(counts[:, own], axis=1).shape[1] >= _FEWEST_DIFFERENT_RECORDS
         ):
-            rates[rows] = shared
+            rates[rows[own]] = shared
     return rates
 
 

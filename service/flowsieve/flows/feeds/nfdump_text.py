@@ -16,10 +16,8 @@ _CLOSING_LINE = re.compile(
     re.MULTILINE,
 )
 # The port follows a colon, or for IPv6 a dot. ICMP's type and code stand there as `8.0`.
-_ENDPOINTS = re.compile(
-    rb"(?<= )([\d.]++(?=:\d[\d.]* )|\S+?(?=\.\d[\d.]* ))[:.]([\d.]+) +<?-> +"
-    rb"([\d.]++(?=:\d[\d.]* )|\S+?(?=\.\d[\d.]* ))[:.]([\d.]+)"
-)
+_ENDPOINT = rb"([\d.]{7,15}(?=:)|\S{2,45}?(?=\.))[:.](\d{1,5}(?:\.\d{1,3})?)"
+_ENDPOINTS = re.compile(rb"(?<= )" + _ENDPOINT + rb" +<?-> +" + _ENDPOINT + rb"(?= )")
 # Not the space in a date and time, in `2.4 M` or in `1d 02:00:00`.
 _GAP = re.compile(rb"(?<!-\d\d)(?<!\dd)(?<! ) ++(?![KMGT]\s)")
 
