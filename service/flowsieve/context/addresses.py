@@ -48,7 +48,9 @@ def read_addresses(column: pa.StringArray) -> Addresses:
         if loop(_read_only(text, np.uint8), ends, keys) == size:
             return Addresses(keys, high)
         others = np.flatnonzero(keys == 0)
-        column = column.take(pa.Array.from_buffers(pa.int64(), len(others), [None, pa.py_buffer(others)]))
+        column = column.take(
+            pa.Array.from_buffers(pa.int64(), len(others), [None, pa.py_buffer(others)])
+        )
     encoded = column.dictionary_encode(null_encoding="encode")
     places = np.from_dlpack(encoded.indices)
     known = parse_addresses(encoded.dictionary.to_pylist())
@@ -82,7 +84,8 @@ def _read_ipv4(text: NDArray[np.generic], ends: NDArray[np.generic], keys: Keys)
 
 
 _ipv4 = Loop(
-    _read_ipv4, lambda: (_read_only(b"", np.uint8), _read_only(b"", np.int32), np.zeros(0, np.uint64))
+    _read_ipv4,
+    lambda: (_read_only(b"", np.uint8), _read_only(b"", np.int32), np.zeros(0, np.uint64)),
 )
 
 

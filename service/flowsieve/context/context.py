@@ -60,7 +60,7 @@ class Seen:
 
 
 class Context:
-    """Serves every site. One thread at a time may call `observe`; `save` and `peers` may overlap it.
+    """Serves every site. One thread at a time calls `observe`; `save` and `peers` may overlap it.
 
     `scale` multiplies the tables' capacities, and is a power of two.
     """
@@ -165,7 +165,11 @@ class Context:
         # A list may have one subdomain of a rare domain, whose flows go by the domain.
         for query in filter(intel.listed_domain, names.queries):
             self._listed_names[read_name(query).key] = query
-        bad = [key for key, text in texts.items() if intel.listed_domain(self._listed_names.get(key, text))]
+        bad = [
+            key
+            for key, text in texts.items()
+            if intel.listed_domain(self._listed_names.get(key, text))
+        ]
         listed: Mask = np.isin(flows["name"], np.array(bad, np.uint64))
         for end in ("source", "destination"):
             found = intel.networks.kinds_of(flows[end], flows[f"{end}_high"]) != 0
@@ -187,4 +191,6 @@ def _as(rows: Records, kind: np.dtype[np.void]) -> Records:
 
 def _joined(parts: list[Records]) -> Records:
     """NumPy compares the fields of every part, which costs more than copying a small one."""
-    return np.frombuffer(bytearray().join([part.data.cast("B") for part in parts if len(part)]), parts[0].dtype)
+    return np.frombuffer(
+        bytearray().join([part.data.cast("B") for part in parts if len(part)]), parts[0].dtype
+    )

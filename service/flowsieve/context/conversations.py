@@ -50,13 +50,13 @@ def count_flow(conversation: Row, inputs: Row, failed: bool, continues: bool) ->
     conversation["flows_a_day"] += 1
     conversation["bytes_out_a_day"] += inputs["bytes_out"]
     count, size = conversation["flows"], inputs["bytes_out"]
-    conversation["failed_share"] = averaged(conversation["failed_share"], float(failed), count)
+    conversation["failed_share"] = averaged(conversation["failed_share"], 1.0 * failed, count)
     conversation["packet_size_out"] = averaged(
         conversation["packet_size_out"], inputs["packet_size_out"], count
     )
     if count > 1:
         conversation["same_source_port_share"] = averaged(
-            conversation["same_source_port_share"], float(continues), count - 1
+            conversation["same_source_port_share"], 1.0 * continues, count - 1
         )
         conversation["size_jitter_out"] = averaged(
             conversation["size_jitter_out"], difference(size, conversation["size_out"]), count - 1

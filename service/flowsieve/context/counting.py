@@ -1,6 +1,5 @@
 """Add one flow to the summaries of its hosts, its service and its conversation, and read them."""
 
-
 from flowsieve.compiled import helper
 from flowsieve.context.clock import advance
 from flowsieve.context.conversations import averaged, count_answer, count_flow, difference
@@ -97,7 +96,7 @@ def count_everywhere(
     port["size"] = inputs["bytes_out"]
     service["flows_a_minute"] += 1
     service["failed_share"] = averaged(
-        service["failed_share"], float(failed), service["clients"] + conversation["flows"] - 1
+        service["failed_share"], 1.0 * failed, service["clients"] + conversation["flows"] - 1
     )
     destination["failures_a_minute"] += failed
 

@@ -88,7 +88,9 @@ def kind_of(ranges: Ranges, key: np.uint64, high: np.uint64) -> int:
     first, end = 0, len(ranges.kinds)
     while end - first > 1:
         middle = (first + end) >> 1
-        if ranges.high[middle] < high or (ranges.high[middle] == high and ranges.low[middle] <= low):
+        if ranges.high[middle] < high or (
+            ranges.high[middle] == high and ranges.low[middle] <= low
+        ):
             first = middle
         else:
             end = middle

@@ -50,7 +50,7 @@ def _describe(flows: Records, inputs: Records) -> None:
 def _describe_counters(flow: Row, row: Row) -> None:
     protocol = flow["protocol"]
     row["is_tcp"], row["is_udp"] = protocol == TCP, protocol == UDP
-    row["is_icmp"] = protocol == ICMP or protocol == ICMP6  # noqa: PLR1714
+    row["is_icmp"] = protocol in (ICMP, ICMP6)
     row["duration"] = flow["duration"]
     row["sampling_rate"] = flow["sampling"] if flow["sampling"] > 1 else 0.0
     extra = _IPV6_EXTRA_BYTES if flow["source_high"] != 0 else 0

@@ -129,7 +129,9 @@ def _service(port: int, flow: Row) -> np.uint64:
 def _is_reply(flow: Row, site_key: np.uint64, state: State, inputs: Row) -> bool:
     """Half of one-way records come from the server, as do two-way ones that start midway."""
     source_port, port, one_way = flow["source_port"], flow["port"], inputs["is_one_way"] > 0
-    if flow["is_bare_syn"] or not (one_way or (source_port < port and inputs["has_handshake"] == 0)):
+    if flow["is_bare_syn"] or not (
+        one_way or (source_port < port and inputs["has_handshake"] == 0)
+    ):
         return False
     reverse_key = combine(combine(site_key, flow["destination"]), flow["source"])
     number = find(state.conversations, combine(reverse_key, _service(source_port, flow)))

@@ -1,9 +1,11 @@
 """What a bundle says about itself: the contents of `manifest.json`."""
 
+from functools import cached_property
 from typing import Self
 
 from pydantic import Field, JsonValue, model_validator
 
+from flowsieve.flows import portable
 from flowsieve.schema import Family, Input, Section, View
 
 FORMAT_VERSION = 1
@@ -58,6 +60,17 @@ class Manifest(Section):
     profile: Profile | None = None
     provenance: Provenance
     results: dict[str, JsonValue] = Field({})
+
+    @cached_property
+    def reads_context(self) -> bool:
+        """Whether it is a behaviour model, whose inputs come from the context."""
+        counters = {entry.name for entry in portable.INPUTS}
+        return self.view == "portable" and any(each.name not in counters for each in self.inputs)
+
+    @property
+    def record_inputs(self) -> tuple[Input, ...]:
+        """What it needs from a record."""
+        return portable.INPUTS if self.reads_context else self.inputs
 
     @model_validator(mode="after")
     def _lists_its_own_graphs(self) -> Self:

@@ -52,8 +52,12 @@ class Skipped(Result, tag="skipped"):
 class Verdicts(Sequence[dict[str, Any]]):
     """One verdict per record, in order. Each item is a dictionary like a result of `/classify`."""
 
-    def __init__(self, flows: Flows, bundle: Bundle, scores: Scores) -> None:
+    def __init__(
+        self, flows: Flows, bundle: Bundle, scores: Scores, features: Matrix | None = None
+    ) -> None:
         self.flows = flows
+        self.features = flows.features if features is None else features
+        """The bundle's inputs."""
         self.bundle = bundle
         self.manifest = bundle.manifest
         self.score = scores.score
@@ -151,6 +155,17 @@ class Verdicts(Sequence[dict[str, Any]]):
                 results[row] = Skipped(ids[row])
         return results
 
+    def counters(self) -> dict[str, pa.Array]:
+        """Each flow's duration, packets and bytes, as in the plain schema. Null is unknown."""
+        counters, columns = self.flows.counters, {}
+        for name in ("duration", "packets_out", "packets_back", "bytes_out", "bytes_back"):
+            values = getattr(counters, name) if counters else np.full(len(self), np.nan)
+            unknown = ~(np.abs(values) < 2.0**63)
+            if name != "duration":
+                values = np.rint(np.where(unknown, 0, values)).astype(np.int64)
+            columns[name] = pa.array(values, mask=unknown)
+        return columns
+
     def to_arrow(self) -> pa.Table:
         """The verdicts as columns; `.to_pandas()` on the result makes a data frame."""
         flows = self.flows
@@ -171,6 +186,7 @@ class Verdicts(Sequence[dict[str, Any]]):
                 "error": pa.array(flows.errors.values(), pa.string()).take(
                     pa.array(errors, mask=errors < 0)
                 ),
+                **self.counters(),
             }
         )
 

@@ -12,12 +12,12 @@ from itertools import islice
 import numpy as np
 
 from flowsieve.arrays import Indexes, Mask
-from flowsieve.incidents.keys import Keys, RecentKeys, mix, starts
 from flowsieve.incidents import snapshot
 from flowsieve.incidents.allow import Entry, allowed
 from flowsieve.incidents.contacts import Contacts
 from flowsieve.incidents.evidence import Evidence
 from flowsieve.incidents.incident import Incident, Record
+from flowsieve.incidents.keys import Keys, RecentKeys, mix, starts
 from flowsieve.incidents.register import MOST_ENDED, Register, settle
 from flowsieve.incidents.rows import Rows
 from flowsieve.incidents.rules import RULE_BY_CODE, Claims, claim

@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from flowsieve.arrays import Floats, Indexes, Mask
-from flowsieve.incidents.addresses import read_addresses
-from flowsieve.incidents.keys import Keys, distinct, mix
 from flowsieve.detection.manifest import UNKNOWN
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.connections import Counters, Endpoints
 from flowsieve.flows.plan import Plan
 from flowsieve.flows.table import Table
+from flowsieve.incidents.addresses import read_addresses
 from flowsieve.incidents.contacts import contact_codes, service_of
+from flowsieve.incidents.keys import Keys, distinct, mix
 from flowsieve.incidents.rows import FAMILIES, HOUR, NO_PORT, Rows
 from flowsieve.incidents.spotlight import worth_explaining
 from flowsieve.incidents.traits import UDP, Trait, shapes, with_traits

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -77,7 +78,7 @@ def groups(keys: Keys) -> Iterator[tuple[int, Indexes]]:
     """Each key with its places, which keep their order."""
     order = np.argsort(keys, kind="stable")
     edges = [*starts(keys[order]).nonzero()[0].tolist(), len(keys)]
-    for first, end in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+    for first, end in pairwise(edges):
         yield int(keys[order[first]]), order[first:end]
 
 
@@ -87,7 +88,7 @@ def episodes(suspects: Suspects, gap: float) -> list[Suspects]:
     if start[-1] - start[0] <= gap:
         return [suspects]
     edges = [0, *((np.diff(start) > gap).nonzero()[0] + 1).tolist(), len(suspects)]
-    return [suspects[first:end] for first, end in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
+    return [suspects[first:end] for first, end in pairwise(edges)]
 
 
 def are_enough(rows: Records, unaddressed: Counter[int]) -> bool:
@@ -118,7 +119,9 @@ def are_enough(rows: Records, unaddressed: Counter[int]) -> bool:
 def _enough_behaviour(sure: Records, family: Family) -> bool:
     if is_background(sure[:1])[0]:
         return len(distinct(sure["source"])) >= _BACKGROUND_SOURCES
-    whole = np.where(sure["is_tunnel"], _TUNNEL_PACKETS, _FLOOD_PACKETS if family == "dos" else np.inf)
+    whole = np.where(
+        sure["is_tunnel"], _TUNNEL_PACKETS, _FLOOD_PACKETS if family == "dos" else np.inf
+    )
     weights = np.where(sure["packets_out"] >= whole, 1, 1 / sure["sure_flows"])
     # A flood or a tunnel is many flows at once; other attacks may be slow.
     window = 10 * MINUTE if family == "dos" else KINDS[family].gap
@@ -128,7 +131,10 @@ def _enough_behaviour(sure: Records, family: Family) -> bool:
 
 
 def _within(times: Floats, count: int, seconds: float) -> bool:
-    return len(times) >= count and (times[count - 1 :] - times[: len(times) - count + 1]).min() <= seconds
+    return (
+        len(times) >= count
+        and (times[count - 1 :] - times[: len(times) - count + 1]).min() <= seconds
+    )
 
 
 def allowed(entries: Sequence[Entry], site: str, suspects: Suspects) -> Mask:

@@ -19,7 +19,14 @@ _OF_MANY_FLOWS = {
     "spam": "{source} tried to deliver mail straight to {destination}",
     "lateral-movement": "{source} reached {ports} for remote control on {destination}",
 }
-_OF_A_CONVERSATION = ("beacon", "control-connection", "bulk-upload", "icmp-tunnel", DNS_TUNNEL, LISTED)
+_OF_A_CONVERSATION = (
+    "beacon",
+    "control-connection",
+    "bulk-upload",
+    "icmp-tunnel",
+    DNS_TUNNEL,
+    LISTED,
+)
 
 
 def incident_reason(family: str, summary: Summary) -> str:
@@ -92,7 +99,9 @@ def _activity(conversation: Conversation, peer: str) -> str:
     pace = f"{context['calls']:,.0f} times in"
     if context["calls"] >= 4 and context["interval_jitter"] <= _STEADY_JITTER:
         # Even jitter of ±j has a median deviation of j/2.
-        pace = f"every {context['call_interval']:,.0f} s (±{2 * context['interval_jitter']:.0%}) for"
+        pace = (
+            f"every {context['call_interval']:,.0f} s (±{2 * context['interval_jitter']:.0%}) for"
+        )
     if failing:
         return f"tried to reach {peer} {pace} {lasted}, mostly without an answer"
     each = "each time" if context["size_jitter_out"] < 0.2 else "typically"

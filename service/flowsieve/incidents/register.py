@@ -7,8 +7,8 @@ from hashlib import blake2b
 import numpy as np
 
 from flowsieve.arrays import Indexes
-from flowsieve.incidents.keys import mix
 from flowsieve.incidents.incident import CLOSE_AFTER, KINDS, Incident
+from flowsieve.incidents.keys import mix
 from flowsieve.incidents.rules import RULES, Claims
 from flowsieve.incidents.scene import Scene
 from flowsieve.incidents.tally import Tally

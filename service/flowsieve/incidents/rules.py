@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.arrays import Mask
-from flowsieve.incidents.keys import Keys, mix
 from flowsieve.incidents import behaviours
+from flowsieve.incidents.keys import Keys, mix
 from flowsieve.incidents.rows import DAY, FAMILIES, HOUR, MINUTE
 from flowsieve.incidents.scene import Scene
 from flowsieve.incidents.traits import ROUTINE_PORTS, Trait

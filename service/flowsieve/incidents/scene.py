@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowsieve.arrays import Floats, Indexes, Mask
-from flowsieve.incidents.keys import Keys, mix, starts
 from flowsieve.incidents.contacts import Contacts, contact_codes, service_of
+from flowsieve.incidents.keys import Keys, mix, starts
 from flowsieve.incidents.rows import Rows
 from flowsieve.incidents.traits import TCP, Trait
 

@@ -13,8 +13,8 @@ from flowsieve.context.context import Seen
 from flowsieve.context.keys import Keys, mix
 from flowsieve.context.name_events import SensorAlert
 from flowsieve.context.records import HOUR, UDP, Records, fill_endpoints
-from flowsieve.detection.bundle import Bundle, Scores
-from flowsieve.detection.detector import Detector
+from flowsieve.detection.bundle import Bundle
+from flowsieve.detection.detector import Detector, score_rows, select_inputs
 from flowsieve.detection.manifest import UNKNOWN
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.incidents import suspects as columns
@@ -67,7 +67,7 @@ def evidence_of(
     fresh = ~flows["is_resent"]
     behaviour = _behaviour(detector, verdicts, seen)
     found = [_contacts_with_listed(seen, fresh), _tunnel_queries(seen)]
-    if verdicts.bundle.reads_context:
+    if verdicts.manifest.reads_context:
         found.append(_by_behaviour(behaviour, verdicts, seen, fresh))
     else:
         own = _own_attacks(verdicts, behaviour, flows) & fresh
@@ -111,12 +111,12 @@ def _by_hour(starts: Any, now: float) -> Counter[int]:
 
 def _behaviour(detector: Detector, verdicts: Verdicts, seen: Seen) -> Verdicts:
     """What the behaviour model says, also of sampled flows and of another bundle's."""
-    if verdicts.bundle.reads_context and verdicts.flows.sampled is None:
+    if verdicts.manifest.reads_context and verdicts.flows.sampled is None:
         return verdicts
-    bundle = verdicts.bundle if verdicts.bundle.reads_context else detector.behaviour_bundle
-    features = bundle.choose_inputs(seen.inputs)
-    wanted = verdicts.flows.scorable if verdicts.bundle.reads_context else False
-    scores: Scores = bundle.score_rows(features, wanted | (by_name(seen.inputs)["has_context"] > 0))
+    bundle = verdicts.bundle if verdicts.manifest.reads_context else detector.behaviour_bundle
+    features = select_inputs(bundle, seen.inputs)
+    wanted = verdicts.flows.scorable if verdicts.manifest.reads_context else False
+    scores = score_rows(bundle, features, wanted | (by_name(seen.inputs)["has_context"] > 0))
     return Verdicts(verdicts.flows, bundle, scores, features)
 
 
@@ -186,7 +186,9 @@ def _judged(verdicts: Verdicts, flows: Records, rows: Indexes, seen: Seen | None
 def _spread(found: Records) -> Indexes:
     if len(found) <= 256:
         return np.arange(len(found))
-    rare = [_last_of_each(mix(found[end], found["family"]))[:512] for end in ("source", "destination")]
+    rare = [
+        _last_of_each(mix(found[end], found["family"]))[:512] for end in ("source", "destination")
+    ]
     return np.unique(np.concatenate([*rare, np.arange(0, len(found), len(found) // 128)]))
 
 

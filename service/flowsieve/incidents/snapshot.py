@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from flowsieve.incidents.keys import Keys
 from flowsieve.errors import FlowsieveError
 from flowsieve.incidents.incident import Incident
+from flowsieve.incidents.keys import Keys
 from flowsieve.incidents.rows import Rows
 
 _VERSION = 1

@@ -70,7 +70,9 @@ class Timeline(msgspec.Struct):
         total: Counter[int] = Counter()
         for start, count in self.counts.items():
             total[start // self.step * self.step] += count
-        total.update(dict(zip((int(each) * self.step for each in bins), counts.tolist(), strict=True)))
+        total.update(
+            dict(zip((int(each) * self.step for each in bins), counts.tolist(), strict=True))
+        )
         self.counts = dict(sorted(total.items()))
 
     def record(self) -> dict[str, Any]:
@@ -102,7 +104,9 @@ class Conversation(msgspec.Struct):
         rows, latest = suspects.rows[-RECENT_VALUES:], suspects[-1:]
         sizes = np.fmax(rows["bytes_back"], 0) + rows["bytes_out"]
         recent = list(zip(rows["start"].tolist(), map(int, sizes), strict=True))
-        recent = sorted([*zip(earlier.times, earlier.sizes, strict=True), *recent] if earlier else recent)
+        recent = sorted(
+            [*zip(earlier.times, earlier.sizes, strict=True), *recent] if earlier else recent
+        )
         recent = recent[-RECENT_VALUES:]
         row, texts = latest.rows[0], latest.texts[0]
         return Conversation(

@@ -130,7 +130,9 @@ class Tracker:
         rows = attacks.rows
         subjects = grouping.subject_keys(rows)
         conversations = grouping.conversation_keys(rows) * rows["by_conversation"]
-        for group, places in grouping.groups(mix(subjects, rows["family"], rows["basis"], conversations)):
+        for group, places in grouping.groups(
+            mix(subjects, rows["family"], rows["basis"], conversations)
+        ):
             family = FAMILIES[rows["family"][places[0]]]
             for episode in grouping.episodes(attacks[places], KINDS[family].gap):
                 self._count_group(site, family, int(subjects[places[0]]), group, episode)
@@ -159,7 +161,9 @@ class Tracker:
             flows = Suspects.join([earlier, flows]).in_time_order()
         for episode in grouping.episodes(flows, gap):
             times = episode.rows["start"]
-            if times[0] <= start <= times[-1] and grouping.are_enough(episode.rows, self._unaddressed):
+            if times[0] <= start <= times[-1] and grouping.are_enough(
+                episode.rows, self._unaddressed
+            ):
                 return episode
         # A copy, since a slice would keep its whole batch in memory.
         recent = np.flatnonzero(flows.rows["start"] >= min(start, flows.rows["start"][-1]) - gap)
@@ -175,7 +179,10 @@ class Tracker:
     def _incident_for(self, site: str, family: Family, subject: int, flows: Suspects) -> Incident:
         service = int(grouping.service_keys(flows.rows[:1])[0])
         first = float(flows.rows["start"][0])
-        if family in CONTROL_FAMILIES and self._hosts_by_service[site, service] >= _MOST_FOR_A_SERVICE:
+        if (
+            family in CONTROL_FAMILIES
+            and self._hosts_by_service[site, service] >= _MOST_FOR_A_SERVICE
+        ):
             subject = service
         elif self._active[family] >= MOST_ACTIVE and not self._retire_ended(site, family, first):
             subject = _SHARED_SUBJECT
@@ -188,7 +195,9 @@ class Tracker:
     def _add_to(self, incident: Incident, flows: Suspects) -> None:
         rows, site = flows.rows, incident.site
         rule = VERDICT_RULE if rows["basis"][0] == VERDICT or not rows["source"][0] else None
-        incident.summary.add(flows, BACKGROUND_RULE if grouping.is_background(rows[:1])[0] else rule)
+        incident.summary.add(
+            flows, BACKGROUND_RULE if grouping.is_background(rows[:1])[0] else rule
+        )
         incident.is_withdrawn = False
         # What rests on more than a conversation's behaviour is never taken for software.
         revocable = rows["basis"][0] == BEHAVIOUR and rows["by_conversation"][0]
@@ -215,7 +224,11 @@ class Tracker:
 
     def _retire_ended(self, site: str, family: Family, now: float) -> bool:
         """Make room by letting go of incidents that no flow of this time could join."""
-        ended = [each for each in self._of_site(site) if each.family == family and not each.is_near(now, now)]
+        ended = [
+            each
+            for each in self._of_site(site)
+            if each.family == family and not each.is_near(now, now)
+        ]
         for incident in ended:
             self._retire(incident)
         return bool(ended)
@@ -238,7 +251,11 @@ class Tracker:
             return
         common = set(software.tolist())
         for incident in self._of_site(site):
-            if incident.services and common.issuperset(incident.services) and not incident.is_withdrawn:
+            if (
+                incident.services
+                and common.issuperset(incident.services)
+                and not incident.is_withdrawn
+            ):
                 incident.is_withdrawn, incident.groups = True, []
                 self._changed[incident.id] = incident
         leads = {key: lead for key, lead in self._leads.by_key.items() if key[0] == site}
@@ -268,7 +285,9 @@ class Tracker:
     def _show_alerts(self, incident: Incident) -> None:
         for host in incident.hosts:
             for signature, count in self._alerts.get((incident.site, host), {}).items():
-                incident.sensor_alerts[signature] = max(incident.sensor_alerts.get(signature, 0), count)
+                incident.sensor_alerts[signature] = max(
+                    incident.sensor_alerts.get(signature, 0), count
+                )
         incident.sensor_alerts = merged(incident.sensor_alerts)
 
     def _lift_leads(self, site: str) -> None:

@@ -25,7 +25,13 @@ _MORE_VENDORS = (
     *("8.8.8.0/24", "8.8.4.0/24", "1.1.1.0/24", "1.0.0.0/24", "9.9.9.0/24", "149.112.112.0/24"),
     *("208.67.220.0/22", "2606:4700:4700::/48"),
 )
-_POPULAR_LISTS = ("tranco10k", "cisco_top20k", "microsoft", "microsoft-office365", "captive-portals")
+_POPULAR_LISTS = (
+    "tranco10k",
+    "cisco_top20k",
+    "microsoft",
+    "microsoft-office365",
+    "captive-portals",
+)
 # Anyone can have a name under these.
 _OPEN_LISTS = ("lots-project", "dynamic-dns")
 
