@@ -5,32 +5,18 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import closing, contextmanager
 
 import pytest
 from prometheus_client import REGISTRY
 from tests.support.incident_records import commit, incident
-from tests.support.receivers import eventually, webhook
+from tests.support.receivers import delivering, eventually, webhook
 
 from flowsieve.errors import FlowsieveError
-from flowsieve.incidents.store import Store
-from flowsieve.sinks.dispatch import Delivery
 from flowsieve.sinks.routes import SCHEMES, parse_routes
 
 INCIDENTS = [incident(n) for n in range(20)]
 IDS = [each["id"] for each in INCIDENTS]
 SYSLOG = rb"<132>1 \d{4}-\S+\+00:00 \S+ flowsieve \d+ incident - (\{.*\})"
-
-
-@contextmanager
-def delivering(sinks, root, instance="serve-1", patience=20, **options):
-    with closing(Store(root, instance, **options)) as store:
-        delivery = Delivery(store, parse_routes(sinks.split(), "json"))
-        delivery.start()
-        try:
-            yield store
-        finally:
-            delivery.close(patience)
 
 
 def ids(notices):

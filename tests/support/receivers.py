@@ -3,10 +3,14 @@
 import json
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+
+from flowsieve.incidents.store import Store
+from flowsieve.sinks.dispatch import Delivery
+from flowsieve.sinks.routes import parse_routes
 
 
 def eventually(check, seconds=30):
@@ -53,3 +57,14 @@ def webhook(status=200):
         finally:
             server.answering.set()
             server.shutdown()
+
+
+@contextmanager
+def delivering(sinks, root, instance="serve-1", patience=20, console_url=None, **options):
+    with closing(Store(root, instance, **options)) as store:
+        delivery = Delivery(store, parse_routes(sinks.split(), "json"), console_url)
+        delivery.start()
+        try:
+            yield store
+        finally:
+            delivery.close(patience)

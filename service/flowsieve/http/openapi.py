@@ -1,5 +1,9 @@
-"""Describe `/classify`, which FastAPI cannot inspect, with an example that the bundles accept."""
+"""What FastAPI cannot work out: problems, and bodies for `/classify` that the bundles accept."""
 
+import csv
+import io
+import json
+from collections.abc import Callable
 from typing import Any
 
 from flowsieve.detection.manifest import Manifest
@@ -26,11 +30,35 @@ _ZEEK_RECORD = {
 
 
 def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    content = {problems.MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
-    return {
-        status: {"description": _PROBLEMS[status], "content": content}
-        for status in statuses or _PROBLEMS
+    return {status: _problem(_PROBLEMS[status]) for status in statuses or _PROBLEMS}
+
+
+def store_responses() -> dict[int | str, dict[str, Any]]:
+    return problem_responses(400, 401, 403) | {
+        404: _problem("There is no such incident or allow entry."),
+        "4XX": _problem("The request is refused; the detail says why."),
+        503: _problem("The store cannot be used, as when the disk is full."),
     }
+
+
+def _problem(description: str) -> dict[str, Any]:
+    content = {problems.MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+    return {"description": description, "content": content}
+
+
+def _as_ndjson(record: dict[str, Any]) -> str:
+    return json.dumps(record) + "\n"
+
+
+def _as_csv(record: dict[str, Any]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([record.keys(), record.values()])
+    return text.getvalue()
+
+
+def _zeek_log() -> str:
+    names, values = ("\t".join(map(str, row)) for row in (_ZEEK_RECORD, _ZEEK_RECORD.values()))
+    return f"#separator \\x09\n#path\tconn\n#fields\t{names}\n{values}\n"
 
 
 def example_record(manifest: Manifest) -> dict[str, Any]:
@@ -53,19 +81,25 @@ def request_body(manifests: list[Manifest]) -> dict[str, Any]:
     record = {"type": "object", "description": "A flow, with its exporter's own field names."}
     records = {"type": "array", "items": record}
     envelope = {"type": "object", "properties": {"flows": records}, "required": ["flows"]}
-    examples = {each.name: {"value": [example_record(each)]} for each in manifests}
     text, binary = {"type": "string"}, {"type": "string", "format": "binary"}
+
+    def examples(written: Callable[[dict[str, Any]], object]) -> dict[str, Any]:
+        return {each.name: {"value": written(example_record(each))} for each in manifests}
+
     return {
         "required": True,
         "description": "Any of these may be gzip-compressed. The container is told from its bytes.",
         "content": {
             "application/json": {
                 "schema": {"anyOf": [record, records, envelope]},
-                "examples": examples,
+                "examples": examples(lambda record: [record]),
             },
-            "application/x-ndjson": {"schema": text},
-            "text/csv": {"schema": text},
-            "text/plain": {"schema": text | {"description": "A Zeek log."}},
+            "application/x-ndjson": {"schema": text, "examples": examples(_as_ndjson)},
+            "text/csv": {"schema": text, "examples": examples(_as_csv)},
+            "text/plain": {
+                "schema": text | {"description": "A Zeek log."},
+                "examples": {"conn.log": {"value": _zeek_log()}},
+            },
             "application/vnd.apache.parquet": {"schema": binary},
             "application/vnd.apache.arrow.stream": {"schema": binary},
         },

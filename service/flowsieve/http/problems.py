@@ -15,6 +15,7 @@ from flowsieve.errors import (
     UnreadableInputError,
     UnsupportedFormatError,
 )
+from flowsieve.incidents.store.triage import ConflictError, NotFoundError
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -31,6 +32,8 @@ class RefusalError(FlowsieveError):
 
 _STATUSES: dict[type[BaseException], int] = {
     UnreadableInputError: 400,
+    NotFoundError: 404,
+    ConflictError: 409,
     InputTooLargeError: 413,
     UnsupportedFormatError: 415,
     NoFittingBundleError: 422,

@@ -18,7 +18,6 @@ from communityid.error import FlowTupleError
 from flowsieve.errors import FlowsieveError
 from flowsieve.incidents.changes import Record
 from flowsieve.incidents.notices import (
-    SEVERITIES,
     Announced,
     Severity,
     Status,
@@ -146,7 +145,7 @@ def _stored(incident: _Incident) -> StoredIncident:
 
 
 def _announced(record: Record, status: Status, flows: int, at: float) -> Announced:
-    return Announced(status, flows, record["severity"], SEVERITIES.index(record["severity"]), at)
+    return Announced(status, flows, record["severity"], record["severity"], at)
 
 
 def _record(incident: _Incident) -> Record:

@@ -25,13 +25,6 @@ def epoch_seconds(iso: str) -> float:
     return datetime.fromisoformat(iso).timestamp()
 
 
-class Notice(NamedTuple):
-    record: Record
-    earlier_peak: int
-    """The highest severity announced before this notice, as an index. -1 if this is the first."""
-    peak: int
-
-
 class Subscription(NamedTuple):
     """Which notices a sink gets."""
 
@@ -42,17 +35,21 @@ class Subscription(NamedTuple):
     lowest: int
     once: bool
 
-    def wants(self, notice: Notice) -> bool:
-        # By the peak, so that a sink that heard of an incident also hears of its end.
-        heard = notice.earlier_peak >= self.lowest
-        return notice.peak >= self.lowest and not (self.once and heard)
+    def wants(self, notice: Record) -> bool:
+        # By the highest so far, so that a sink that heard of an incident also hears of its end.
+        highest = notice.get("highest_severity", notice["severity"])
+        if SEVERITIES.index(highest) < self.lowest:
+            return False
+        before = notice.get("previous_highest_severity", highest)
+        is_first = notice["event"] == "opened" or SEVERITIES.index(before) < self.lowest
+        return is_first or not self.once
 
 
 class Announced(msgspec.Struct, frozen=True):
     status: Status
     flows: int
     severity: Severity
-    peak: int
+    highest_severity: Severity
     at: float
 
 
@@ -111,7 +108,7 @@ class StoredIncident(msgspec.Struct):
         doubled = self.record["flows"] >= 2 * told.flows
         return min(quiet, told.at + (_UPDATE_WHEN_DOUBLED if doubled else _UPDATE_OTHERWISE))
 
-    def due_notice(self, now: float, *, paced: bool = True) -> Notice | None:
+    def due_notice(self, now: float, *, paced: bool = True) -> Record | None:
         """Close the incident if it is quiet. Give the notice that is due, and count it as made."""
         told = self.announced
         if told is None:
@@ -127,12 +124,18 @@ class StoredIncident(msgspec.Struct):
         waived = (not paced or now < told.at) and told.flows != self.record["flows"]
         return self.notice("updated", now) if waived or due_at <= now else None
 
-    def notice(self, event: str, now: float) -> Notice:
+    def notice(self, event: str, now: float) -> Record:
         told, severity = self.announced, self.record["severity"]
-        earlier_peak = told.peak if told else -1
-        peak = max(earlier_peak, SEVERITIES.index(severity))
-        record = {"event": event, "time": iso_time(now), **self.shown()}
+        highest = max(severity, told.highest_severity if told else severity, key=SEVERITIES.index)
+        notice = {
+            "event": event,
+            "time": iso_time(now),
+            **self.shown(),
+            "highest_severity": highest,
+        }
         if told and told.severity != severity:
-            record["previous_severity"] = told.severity
-        self.announced = Announced(self.status, self.record["flows"], severity, peak, now)
-        return Notice(record, earlier_peak, peak)
+            notice["previous_severity"] = told.severity
+        if told and told.highest_severity != highest:
+            notice["previous_highest_severity"] = told.highest_severity
+        self.announced = Announced(self.status, self.record["flows"], severity, highest, now)
+        return notice

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from flowsieve.incidents.notices import Notice, Subscription
+from flowsieve.incidents.changes import Record
+from flowsieve.incidents.notices import Subscription
 from flowsieve.incidents.store.database import Database
 from flowsieve.incidents.store.folder import is_running
 
@@ -34,13 +35,13 @@ class Backlog(NamedTuple):
     sink: str
     waiting: int
     rejected: int
-    last_rejection: str | None
+    answer: str | None
 
 
-def alerts_for(subscriptions: Sequence[Subscription], notices: Iterable[Notice]) -> list[Alert]:
+def alerts_for(subscriptions: Sequence[Subscription], notices: Iterable[Record]) -> list[Alert]:
     alerts = []
     for notice in notices:
-        body = msgspec.json.encode(notice.record)
+        body = msgspec.json.encode(notice)
         alerts += [Alert(each.sink, body) for each in subscriptions if each.wants(notice)]
     return alerts
 
@@ -56,7 +57,7 @@ def insert(database: Database, alerts: Iterable[Alert]) -> list[int]:
     ]
 
 
-def queue(database: Database, notices: Iterable[Notice]) -> None:
+def queue(database: Database, notices: Iterable[Record]) -> None:
     """Any process can do this in its own transaction. The server sends them within a second."""
     rows = database.rows(
         "SELECT sink, receiver, lowest, once FROM subscriptions WHERE owner = ?", (database.owner,)
@@ -70,6 +71,21 @@ def backlogs(database: Database) -> list[Backlog]:
         " FROM alerts GROUP BY sink"
     )
     return [Backlog(*row) for row in rows]
+
+
+def kept(database: Database, sink: str, *, waiting_too: bool = False) -> list[Alert]:
+    """The alerts that a sink rejected, oldest first."""
+    rows = database.rows(
+        "SELECT body, formatted, number FROM alerts"
+        " WHERE sink = ? AND (? OR rejection IS NOT NULL) ORDER BY number",
+        (sink, waiting_too),
+    )
+    return [Alert(sink, *row) for row in rows]
+
+
+def queue_again(database: Database, sink: str) -> int:
+    query = "UPDATE alerts SET rejection = NULL WHERE sink = ? AND rejection IS NOT NULL"
+    return database.run(query, (sink,))
 
 
 class Outbox:
@@ -93,7 +109,7 @@ class Outbox:
             self._pass_on_to_corrected_sinks()
             self._save_subscriptions()
 
-    def add(self, notices: Sequence[Notice]) -> None:
+    def add(self, notices: Sequence[Record]) -> None:
         self._unsaved += alerts_for(self._subscriptions, notices)
 
     def write(self) -> Callable[[], None]:

@@ -69,7 +69,7 @@ CREATE TABLE IF NOT EXISTS leads (
     record BLOB NOT NULL
 );
 CREATE INDEX IF NOT EXISTS leads_by_score ON leads
-    (score, id, site, source, destination, family, first_seen, last_seen, active_at);
+    (score, id, site, host, at_home, source, destination, family, first_seen, last_seen, active_at);
 CREATE INDEX IF NOT EXISTS leads_by_host ON leads (host, site, at_home, score, last_seen);
 
 CREATE TABLE IF NOT EXISTS states (

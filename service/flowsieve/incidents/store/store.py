@@ -14,7 +14,7 @@ import msgspec
 
 from flowsieve.incidents.allow import Entry
 from flowsieve.incidents.changes import Changes, Record
-from flowsieve.incidents.notices import SEVERITIES, Notice, StoredIncident
+from flowsieve.incidents.notices import SEVERITIES, StoredIncident
 from flowsieve.incidents.store import records, triage
 from flowsieve.incidents.store.database import Database
 from flowsieve.incidents.store.folder import become_owner, open_database
@@ -105,6 +105,10 @@ class Store:
                 with self.database.transaction():
                     notices = self._advance(changes.incidents, now, final)
                     self._write(now)
+                    while self._new_entries:
+                        marked = triage.mark(self.database, self._new_entries.pop(), now)
+                        self.outbox.add(marked)
+                        notices += marked
                     alerts_committed = self.outbox.write()
             except sqlite3.Error as error:
                 if not self._write_failure:
@@ -121,7 +125,14 @@ class Store:
                 self._unsaved, self._write_failure, self._gave_migrated = _Unsaved(), None, False
         if notices:
             self.outbox.on_alerts()
-        return [notice.record for notice in notices]
+        return notices
+
+    def enqueue(self, notices: Sequence[Record]) -> None:
+        """Queue another store's notices for this one's sinks."""
+        with self.database.lock:
+            self.outbox.add(notices)
+            self.commit()
+        self.outbox.on_alerts()
 
     def states(self) -> list[bytes]:
         query = "SELECT state FROM states WHERE owner = ?"
@@ -202,7 +213,7 @@ class Store:
         found = {each.id: each for each in records.load_by_id(self.database, ids - unsaved.keys())}
         return found | {each: unsaved[each] for each in ids & unsaved.keys()}
 
-    def _advance(self, changed: list[Record], now: float, final: bool) -> list[Notice]:
+    def _advance(self, changed: list[Record], now: float, final: bool) -> list[Record]:
         """Work out the incidents and notices. Only reads, so it works on a full disk."""
         ids = [record["id"] for record in changed]
         incidents = self._load({*ids, *self._due_ids(now, final), *self._unsaved.incidents})
@@ -262,8 +273,6 @@ class Store:
                 database.run("REPLACE INTO positions VALUES (?, ?, ?)", (*row, position))
         if self._gave_migrated:
             database.run("DELETE FROM migrated WHERE owner = ?", (owner,))
-        while self._new_entries:
-            self.outbox.add(triage.mark(database, self._new_entries.pop(), now))
         if abs(now - self._tidied_at) >= _TIDY_EVERY:
             self._tidied_at = now
             records.forget_old(database, now - self._history_seconds, self._history_bytes)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from flowsieve.errors import FlowsieveError
 from flowsieve.incidents.allow import Entry
 from flowsieve.incidents.changes import Record
-from flowsieve.incidents.notices import CLOSE_AFTER, Notice, StoredIncident, Triage
+from flowsieve.incidents.notices import CLOSE_AFTER, StoredIncident, Triage
 from flowsieve.incidents.store import outbox, records
 from flowsieve.incidents.store.database import Database
 
@@ -116,7 +116,7 @@ def undo_allow(database: Database, number: int) -> None:
             outbox.queue(database, _save_mark(database, incident, now))
 
 
-def mark(database: Database, entry: Entry, now: float) -> list[Notice]:
+def mark(database: Database, entry: Entry, now: float) -> list[Record]:
     where = "allowed_by IS NULL AND status != 'withdrawn' AND family = ifnull(?, family)"
     parameters: list[object] = [entry.family]
     for network in filter(None, (entry.source, entry.destination)):
@@ -130,7 +130,7 @@ def mark(database: Database, entry: Entry, now: float) -> list[Notice]:
     return notices
 
 
-def _save_mark(database: Database, incident: StoredIncident, now: float) -> list[Notice]:
+def _save_mark(database: Database, incident: StoredIncident, now: float) -> list[Record]:
     notice = incident.due_notice(now)
     if not notice and incident.announced and now - incident.active_at < _ANNOUNCE_MARKS_FOR:
         notice = incident.notice("updated", now)
