@@ -1,6 +1,6 @@
 """Whether explanations are faithful, and what they cost.
 
-python -m benchmarks.detection.explanations ../shared/data
+python -m benchmarks detection.explanations ../shared/data
 """
 
 import argparse
@@ -31,11 +31,11 @@ def measure(file, name):
     features, named, seconds = [], [], 0
     for verdicts in batches:
         rows = verdicts.attack_rows[random.random(len(verdicts.attack_rows)) < share]
-        names = [wording(verdicts.flows.plan, column).name for column in range(len(inputs))]
+        names = [wording(verdicts.flows.plan, given).name for given in inputs]
         started = time.process_time()
         explanations = verdicts.explain(rows)
         seconds += time.process_time() - started
-        features.append(verdicts.flows.features[rows])
+        features.append(verdicts.features[rows])
         named += [np.isin(names, [reason.field for reason in each]) for each in explanations]
     features, named = np.concatenate(features), np.array(named)
     medians = np.array([np.median(profile[given.name]) for given in inputs], np.float32)

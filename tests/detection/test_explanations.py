@@ -68,12 +68,39 @@ def test_text_and_blank_fields(tmp_path):
     ]
 
 
-def test_a_common_text_is_no_reason_and_a_usual_number_is_set_against_the_typical_one(tmp_path):
+def test_a_common_text_is_no_reason_and_a_less_rare_number_is_set_against_the_quartiles(tmp_path):
     inputs = (Input(name="service", vocabulary=("http", "dns")), Input(name="size"))
     benign = [(size % 3 == 0, size) for size in range(101)]
     detector = linear_bundle(tmp_path / "b", inputs, {"service": 5, "size": 0.1}, -12, benign)
     (reason,) = detector.classify({"service": "dns", "size": 80}).explain([0])[0]
-    assert str(reason) == "size is 80 (typically 50)"
+    assert str(reason) == "size is 80 (usually 25 to 75)"
+    assert detector.classify({"service": "dns", "size": 55}).explain([0]) == [[]]
+
+
+def test_a_zero_that_many_benign_flows_share_is_set_against_the_rest(tmp_path):
+    benign = np.maximum(np.arange(101) - 30, 0)[:, None]
+    detector = linear_bundle(tmp_path / "b", (Input(name="reply"),), {"reply": -1}, 3, benign)
+    (reason,) = detector.classify({"reply": 0}).explain([0])[0]
+    assert str(reason) == "reply is 0 (usually 10 to 60)"
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "zeek/ctu-008.conn.log.labeled.gz",
+        "zeek/iot23-34-1.conn.log.labeled.gz",
+        "cic-ddos2019/flows.csv.gz",
+    ],
+)
+def test_real_attacks_have_reasons_and_none_cites_a_usual_value(shared, file):
+    verdicts = next(Detector.load(device="cpu").classify_file(shared / "data" / file))
+    explanations = verdicts.explain(verdicts.attack_rows[:1000])
+    assert sum(map(bool, explanations)) > 0.95 * len(explanations)
+    for reason in (reason for reasons in explanations for reason in reasons):
+        if isinstance(reason.typical, str) or reason.value is None:
+            assert reason.value not in reason.usual
+        else:
+            assert not reason.usual[0] <= reason.value <= reason.usual[1]
 
 
 def as_nfstream(flow):
@@ -147,9 +174,9 @@ def test_cost_is_nothing_when_off_and_bounded_however_wide_the_table_or_long_the
     flood = pa.table(dict.fromkeys(names, [500] * 1000))
     sizes = count_rows(detector.bundles["b"])
     assert "explanation" not in detector.classify(flood)[0]
-    assert sum(sizes) == 1000
+    assert not sizes
     assert len(detector.classify(flood, explain=True)[999]["explanation"]) == MOST_REASONS
-    assert sum(sizes) <= 2000 + 180
+    assert sum(sizes) <= 160
 
 
 def test_the_named_fields_lower_the_shipped_score_far_more_than_random_ones(shared):

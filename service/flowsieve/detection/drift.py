@@ -67,7 +67,7 @@ class Drift:
         rows = np.flatnonzero(benign & (tickets < self._highest_ticket))
         if len(rows):
             self._plan = verdicts.flows.plan
-            self._flows.append(verdicts.flows.features[first + rows])
+            self._flows.append(verdicts.features[first + rows])
             self._tickets.append(tickets[rows])
             self._arrivals += len(rows)
             if self._arrivals >= _ARRIVALS_PER_MERGE:
@@ -99,8 +99,8 @@ class Drift:
         """The fields past the limit, under the user's names, the furthest first."""
         distances = self.distances()
         found = [
-            (wording(self._plan, column).name, distances[given.name])
-            for column, given in enumerate(self.manifest.inputs)
+            (wording(self._plan, given).name, distances[given.name])
+            for given in self.manifest.inputs
             if self._plan and distances.get(given.name, 0) > LIMIT
         ]
         return dict(sorted(found, key=lambda field: -field[1]))
@@ -110,10 +110,13 @@ class Drift:
             return None
         fields = ", ".join(f"{name} ({distance:.2f})" for name, distance in drifted[:_FIELDS_NAMED])
         more = f" and {len(drifted) - _FIELDS_NAMED} more" if len(drifted) > _FIELDS_NAMED else ""
+        advice = "Fit"
+        if self._plan and (self._plan.feed.units_may_vary or self.manifest.view != "portable"):
+            advice = "Check the exporter's units; if they are right, fit"
         return (
             f"Drift: this traffic is unlike what '{self.manifest.name}' was trained on, in "
-            f"{fields}{more}, so its verdicts are less reliable. Check the exporter's units; "
-            "if they are right, fit the bundle to this network with `flowsieve adapt`."
+            f"{fields}{more}, so its verdicts are less reliable. "
+            f"{advice} the bundle to this network with `flowsieve adapt`."
         )
 
     def _merge(self) -> None:

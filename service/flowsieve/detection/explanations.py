@@ -1,4 +1,4 @@
-"""Why a flow was called an attack: the fields which, made ordinary, lower its score most.
+"""Why a flow was called an attack: the unusual fields which, made typical, lower its score most.
 
 Stage 1 is only ever run, never opened, so this works for any model.
 """
@@ -18,14 +18,24 @@ MOST_REASONS = 5
 # Past this many, a field is named only until the flow is benign by this many log-odds.
 _ENOUGH_REASONS = 3
 _CLEAR_MARGIN = 2
-# These two bound the cost: stage 1 sees at most 2 * 64 + 5 * 10 + 2 variants of an attack.
+# These bound the cost: stage 1 sees at most 2 * (1 + 64) + 9 + 8 + 7 + 6 variants of an attack.
 _CANDIDATES = 64
 _SHORTLIST = 10
-_ATTACKS_PER_PASS = 64
-_USUAL = (0.1, 0.9)
+_ATTACKS_PER_PASS = 512
+# A reason quotes the first of these ranges of benign quantiles that its value is clear of, by
+# this share of the nearer end. Each holds at least half of the benign flows.
+_USUAL = {
+    (0.1, 0.9): 1e-3,
+    (0.25, 0.75): 0.05,
+    (0.1, 0.6): 0.25,
+    (0.4, 0.9): 0.25,
+    (0.01, 0.51): 0.25,
+    (0.49, 0.99): 0.25,
+}
 _COMMON_SHARE = 0.1
-# Of two fields that matter alike, the one whose value looks odd tells a reader more.
-_ODD_VALUE_WEIGHT = 2
+# Of two fields that matter alike, the one whose value is rare tells a reader more.
+_RARE_VALUE_WEIGHT = 2
+_NOISE = 0.1  # in log-odds
 _SMALLEST_SCORE = 1e-7  # float32 resolves no finer than this near 1
 
 Value = float | str | None
@@ -36,39 +46,46 @@ class Reason(msgspec.Struct, gc=False):
 
     field: str
     value: Value
-    """None for a blank."""
+    """None for a blank. It is never among the usual values."""
     typical: Value
     """The benign median. For a text or a protocol, the commonest benign value."""
     usual: list[Value]
-    """The 10th and 90th benign percentiles, or the common benign values."""
+    """A range that holds at least half of the benign flows, or the common benign values."""
 
     def __str__(self) -> str:
         joint = " or " if isinstance(self.typical, str) else " to "
-        ordinarily = f"usually {joint.join(dict.fromkeys(map(_in_words, self.usual)))}"
-        match self.value, self.usual:
-            case float() | int() as value, [float() | int() as low, float() | int() as high]:
-                if low <= value <= high:
-                    ordinarily = f"typically {_in_words(self.typical)}"
-        return f"{self.field} is {_in_words(self.value)} ({ordinarily})"
+        usual = joint.join(dict.fromkeys(map(_in_words, self.usual)))
+        return f"{self.field} is {_in_words(self.value)} (usually {usual})"
 
 
-def explain_rows(bundle: Bundle, flows: Flows, rows: Sequence[int] | Indexes) -> list[list[Reason]]:
-    """Give the reasons for each of these scorable rows, the most telling first."""
+def explain_rows(
+    bundle: Bundle, flows: Flows, rows: Sequence[int] | Indexes, features: Matrix
+) -> list[list[Reason]]:
+    """Give the reasons for each of these scorable rows, the most telling first.
+
+    `features` has the bundle's inputs for all of `flows`.
+    """
     rows = np.asarray(rows, np.intp)
     if not len(rows):
         return []
     explainer = _explainer(bundle)
-    chosen = explainer.choose(bundle, flows.features[rows])
+    chosen = explainer.choose(bundle, features[rows])
     reasons = np.full(chosen.shape, None, object)
     for column in np.unique(chosen[chosen >= 0]).tolist():
         places = np.nonzero(chosen == column)
-        words = wording(flows.plan, column)
-        values = words.values(flows, rows[places[0]])
-        typical, usual = explainer.describe(flows, words)
-        reasons[places] = np.fromiter(
-            (Reason(words.name, _plain(value), typical, usual) for value in values), object
-        )
+        words, cited = wording(flows.plan, bundle.manifest.inputs[column]), rows[places[0]]
+        values = words.values(flows, cited, features[cited, column])
+        reasons[places] = np.fromiter(explainer.describe(column, words, values), object)
     return [list(filter(None, row)) for row in reasons.tolist()]
+
+
+def _range_without(values: Matrix | Floats, ranges: Matrix | Floats) -> Indexes:
+    """For each value, which of `_USUAL` leaves it out, or -1. A blank is outside the first."""
+    outside = [
+        ~((values >= low - abs(low) * margin) & (values <= high + abs(high) * margin))
+        for low, high, margin in zip(ranges[0::2], ranges[1::2], _USUAL.values(), strict=True)
+    ]
+    return np.select(outside, range(len(_USUAL)), -1)
 
 
 class _Explainer:
@@ -76,17 +93,18 @@ class _Explainer:
         manifest = bundle.manifest
         inputs, portable = manifest.inputs, manifest.view == "portable"
         self._profile = manifest.profile.benign if manifest.profile else {}
-        ranges = np.full((len(inputs), 3), np.nan, np.float32)
+        self._levels = (0.5, *(level for ends in _USUAL for level in ends))
+        marks = np.full((len(self._levels), len(inputs)), np.nan, np.float32)
         self._choices: dict[int, list[int]] = {}
         for column, given in enumerate(inputs):
             if not (quantiles := self._profile.get(given.name)):
                 continue
             if given.vocabulary is not None or (portable and given.name == "protocol"):
                 self._choices[column] = _common_codes(quantiles)
-                ranges[column] = self._choices[column][0]
+                marks[:, column] = self._choices[column][0]
             else:
-                ranges[column] = at_levels(quantiles, (0.5, *_USUAL))
-        self._typical, self._low, self._high = ranges.T
+                marks[:, column] = at_levels(quantiles, self._levels)
+        self._typical, self._ranges = marks[0], marks[1:]
         self._most = min(MOST_REASONS, (len(inputs) + 1) // 2)
         # Three fields of a handful would clear any flow, and so say nothing about this one.
         self._enough = min(_ENOUGH_REASONS, len(inputs) // 4 or 1)
@@ -94,13 +112,20 @@ class _Explainer:
         # There, a blank is a count that the exporter does not make: it has no field to name.
         self._names_blanks = not portable
 
-    def describe(self, flows: Flows, words: Wording) -> tuple[Value, list[Value]]:
-        """Give an input's typical and usual values as the user's exporter would write them."""
-        if words.column in self._choices:
-            common = words.codes(flows, self._choices[words.column])
-            return common[0], common
-        typical, *usual = map(_plain, words.quantiles(self._profile, (0.5, *_USUAL)))
-        return typical, usual
+    def describe(self, column: int, words: Wording, values: list[Value]) -> list[Reason | None]:
+        """Set values against the benign ones, as the user's exporter would write those."""
+        if column in self._choices:
+            common = words.codes(self._choices[column])
+            return [Reason(words.name, _plain(value), common[0], common) for value in values]
+        marks = words.quantiles(self._profile, self._levels)
+        typical, *ends = map(_plain, marks)
+        usual = [ends[at : at + 2] for at in range(0, len(ends), 2)]
+        # Chosen again in the exporter's unit, into which some ranges convert only roughly.
+        quoted = _range_without(np.array(values, np.float64), np.array(marks[1:])).tolist()
+        return [
+            Reason(words.name, _plain(value), typical, usual[at]) if at >= 0 else None
+            for value, at in zip(values, quoted, strict=True)
+        ]
 
     def choose(self, bundle: Bundle, features: Matrix) -> Indexes:
         """Give each flow's most telling inputs, padded with -1. A flood is worked out once."""
@@ -109,35 +134,43 @@ class _Explainer:
         passes = np.split(features[first], range(_ATTACKS_PER_PASS, len(first), _ATTACKS_PER_PASS))
         return np.concatenate([self._choose(bundle, flows) for flows in passes])[copies]
 
+    def _weights(self, flows: Matrix) -> Indexes:
+        """Zero for a value that is usual, and so can be no reason."""
+        quoted = _range_without(flows, self._ranges)
+        unusual = (quoted >= 0) & ~np.isnan(self._typical)
+        if not self._names_blanks:
+            unusual &= ~np.isnan(flows)
+        for column, common in self._choices.items():
+            unusual[:, column] &= ~np.isin(flows[:, column], common)
+        return np.where(quoted == 0, _RARE_VALUE_WEIGHT, 1) * unusual
+
     def _choose(self, bundle: Bundle, flows: Matrix) -> Indexes:
         every = np.arange(len(flows))
-        blank = np.isnan(flows)
-        differs = (
-            (flows != self._typical) & ~np.isnan(self._typical) & (self._names_blanks | ~blank)
-        )
-        for column, common in self._choices.items():
-            differs[:, column] &= ~np.isin(flows[:, column], common)
-        odd = differs & (blank | (flows < self._low) | (flows > self._high))
-        weight = np.where(odd, _ODD_VALUE_WEIGHT, differs)
-        ordinary = np.where(differs, self._typical, flows)
-        current, floor = np.split(_log_odds(bundle.stage_1(np.vstack([flows, ordinary]))[:, 0]), 2)
-
-        # A sure attack stays sure without any one field, so each is also tried on its own.
+        weight = self._weights(flows)
+        ordinary = np.where(weight > 0, self._typical, flows)
+        current = _log_odds(bundle.stage_1(flows)[:, 0])
         columns = _best(weight, _CANDIDATES)
-        open_ = np.take_along_axis(differs, columns, 1)
-        without = _try(bundle, flows, ordinary, columns, open_)
-        alone = _try(bundle, ordinary, flows, columns, open_)
-        promise = ((current - floor)[:, None] + alone - without) * weight[every[:, None], columns]
-        columns = np.take_along_axis(columns, _best(promise, _SHORTLIST), 1)
-
-        open_ = np.take_along_axis(differs, columns, 1)
         weight = np.take_along_axis(weight, columns, 1)
+        after = _try(bundle, flows, ordinary, columns, weight > 0)
+        promise = current[:, None] - after
+
+        # A sure attack stays sure without any one field, so there each is also tried on its own.
+        if (sure := ~(promise >= _NOISE).any(axis=1)).any():
+            alone = _try(bundle, ordinary[sure], flows[sure], columns[sure], weight[sure] > 0)
+            promise[sure] = alone - _log_odds(bundle.stage_1(ordinary[sure]))
+        shortlist = _best(promise * weight, _SHORTLIST)
+        columns, weight, after = (
+            np.take_along_axis(each, shortlist, 1) for each in (columns, weight, after)
+        )
+
+        open_ = weight > 0
         flows = flows.copy()
         chosen = np.full((len(flows), self._most), -1)
         for step in range(self._most):
             if step >= self._enough:
                 open_[current < self._threshold - _CLEAR_MARGIN] = False
-            after = _try(bundle, flows, ordinary, columns, open_)
+            if step:
+                after = _try(bundle, flows, ordinary, columns, open_)
             # Rounded, so that noise in a saturated score does not overrule the shortlist's order.
             gain = np.round(current[:, None] - after, 1) * weight
             best = _best(gain, 1)[:, 0]

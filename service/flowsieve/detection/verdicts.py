@@ -107,7 +107,7 @@ class Verdicts(Sequence[dict[str, Any]]):
 
     def explain(self, rows: Sequence[int] | Indexes) -> list[list[Reason]]:
         """The most telling fields of these records, which must have been scored."""
-        return explain_rows(self.bundle, self.flows, rows)
+        return explain_rows(self.bundle, self.flows, rows, self.features)
 
     def counts(self) -> dict[str, int]:
         """How many records got each verdict."""
