@@ -1,6 +1,8 @@
-# docker compose up                 the service on a GPU, Prometheus and Grafana
-# docker compose up flowsieve-cpu   the same without a GPU
-# docker compose up stream          Apache Kafka and a stream worker, Prometheus and Grafana
+# docker compose up                       the service on a GPU, Prometheus and Grafana
+# docker compose up flowsieve-cpu         the same without a GPU
+# docker compose up flowsieve-interface   the service alone, metering one of the host's interfaces
+# docker compose up stream                Apache Kafka and a stream worker, Prometheus and Grafana
+# docker compose run --rm train ...       flowsieve train on a GPU
 #
 # Everything is published on loopback. FLOWSIEVE_PUBLISH=0.0.0.0 opens the service, and only the
 # service, to the network; it then needs FLOWSIEVE_TOKEN. See docs/deployment.md.
@@ -36,17 +38,36 @@ x-service: &service
       if [ "$$PUBLISHED_ON" = 127.0.0.1 ] && [ -z "$$FLOWSIEVE_TOKEN" ]; then
         export FLOWSIEVE_NO_AUTH=true FLOWSIEVE_ALLOWED_HOSTS=flowsieve
       fi
-      exec flowsieve "$$@"
+      exec entrypoint.sh "$$@"
     - flowsieve
   command: [serve]
-  ports: ["${FLOWSIEVE_PUBLISH:-127.0.0.1}:8000:8000"]
-  volumes: ["flowsieve:/var/lib/flowsieve"]
+  ports:
+    - ${FLOWSIEVE_PUBLISH:-127.0.0.1}:8000:8000
+    # While NetFlow is off, Docker picks a free port on loopback, and nothing listens behind it.
+    - ${FLOWSIEVE_NETFLOW:-127.0.0.1:}:2055/udp
+  volumes:
+    - flowsieve:/var/lib/flowsieve
+    # At the same path as on the host, so that links such as Zeek's `current` still lead somewhere.
+    - ${FLOWSIEVE_LOGS:-./examples}:${FLOWSIEVE_LOGS:-/examples}:ro
+  group_add: ["${FLOWSIEVE_LOGS_GROUP:-10001}"]
+
+x-gpu: &gpu
+  resources:
+    reservations:
+      devices:
+        - driver: nvidia
+          count: 1
+          capabilities: [gpu]
 
 x-environment: &environment
   PUBLISHED_ON: ${FLOWSIEVE_PUBLISH:-127.0.0.1}
   FLOWSIEVE_TOKEN:
   FLOWSIEVE_WORKERS:
   FLOWSIEVE_ALERTS:
+  FLOWSIEVE_HOME:
+  FLOWSIEVE_FOLLOW: ${FLOWSIEVE_FOLLOW:-${FLOWSIEVE_LOGS:-}}
+  FLOWSIEVE_NETFLOW: ${FLOWSIEVE_NETFLOW:+0.0.0.0:2055}
+  FLOWSIEVE_NETFLOW_EXPORTER:
 
 services:
   flowsieve:
@@ -56,14 +77,8 @@ services:
       context: .
     environment:
       <<: *environment
-      FLOWSIEVE_DEVICE: cuda
-    deploy:
-      resources:
-        reservations:
-          devices:
-            - driver: nvidia
-              count: 1
-              capabilities: [gpu]
+      FLOWSIEVE_DEVICE: ${FLOWSIEVE_DEVICE:-cuda}
+    deploy: *gpu
 
   flowsieve-cpu:
     <<: *service
@@ -76,6 +91,53 @@ services:
       default:
         aliases: [flowsieve]
 
+  flowsieve-interface:
+    <<: *flowsieve
+    image: flowsieve:pcap
+    build:
+      context: .
+      args:
+        EXTRAS: pcap
+    profiles: [interface]
+    network_mode: host
+    # An added capability reaches only root. Without the others, root cannot use the image's home.
+    user: "0:0"
+    cap_add: [NET_RAW]
+    working_dir: /state
+    volumes: ["interface:/state"]
+    environment:
+      FLOWSIEVE_DEVICE: cpu
+      FLOWSIEVE_HOST: ${FLOWSIEVE_PUBLISH:-127.0.0.1}
+      FLOWSIEVE_STATE_DIR: /state
+      FLOWSIEVE_TOKEN:
+      FLOWSIEVE_ALERTS:
+      FLOWSIEVE_HOME:
+    # As an option, so that the service does not start if no interface is named.
+    command: [serve, "--interface=${FLOWSIEVE_INTERFACE:-}"]
+
+  train:
+    <<: *flowsieve
+    image: flowsieve:train
+    build:
+      context: .
+      args:
+        EXTRAS: train-cuda
+    profiles: [train]
+    restart: "no"
+    healthcheck:
+      disable: true
+    entrypoint: [entrypoint.sh, train]
+    command: [--help]
+    # The owner of the output folder.
+    user: ${FLOWSIEVE_USER:-1000:1000}
+    working_dir: /tmp
+    environment:
+      HOME: /tmp
+    volumes:
+      - ${FLOWSIEVE_DATA:-./examples}:/data:ro
+      - ${FLOWSIEVE_OUT:-./models}:/models
+    deploy: *gpu
+
   prometheus:
     <<: *common
     image: prom/prometheus:v3.5.0
@@ -85,6 +147,9 @@ services:
       - --storage.tsdb.path=/prometheus
       # By default any web page may read Prometheus's API.
       - --web.cors.origin=http://localhost:9090
+    # Compose recreates a container when its variables change, and not when a config's content does.
+    environment:
+      FLOWSIEVE_TOKEN:
     configs:
       - source: token
         target: /run/flowsieve-token
@@ -156,6 +221,7 @@ services:
       FLOWSIEVE_DEVICE: cpu
       FLOWSIEVE_BROKERS: kafka:19092
       FLOWSIEVE_TOPIC: flows
+      FLOWSIEVE_HOME:
       FLOWSIEVE_KAFKA: allow.auto.create.topics=true
       # Its port is not published: only Prometheus reaches it.
       FLOWSIEVE_NO_AUTH: "true"
@@ -166,5 +232,6 @@ configs:
 
 volumes:
   flowsieve:
+  interface:
   prometheus:
   kafka:

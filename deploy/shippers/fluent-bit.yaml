@@ -1,4 +1,7 @@
 # Suricata's eve.json to flowsieve. For Zeek's JSON logs or goflow2, change the path.
+service:
+  storage.path: /var/lib/fluent-bit/buffers
+
 parsers:
   - name: record
     format: json
@@ -8,6 +11,10 @@ pipeline:
     - name: tail
       path: /var/log/suricata/eve.json
       parser: record
+      # Without this, lines written while Fluent Bit is stopped are skipped. The folder must exist.
+      db: /var/lib/fluent-bit/flowsieve.db
+      # Keeps what was read and not yet sent over a restart.
+      storage.type: filesystem
       buffer_max_size: 1M
       skip_long_lines: on
 

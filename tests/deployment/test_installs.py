@@ -50,14 +50,18 @@ def install_as_the_image_does(folder, extras, *options):
 def image(tmp_path_factory, compose):
     folder = tmp_path_factory.mktemp("image")
     admitted = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)
+    (folder / "venv/bin").mkdir(parents=True)
     for text in steps("COPY"):
         *sources, target = text.split()
         for source in [] if text.startswith("--from") else sources:
             assert source in admitted
             copy = shutil.copytree if (ROOT / source).is_dir() else shutil.copy
-            copy(ROOT / source, folder / target)
+            copy(ROOT / source, folder / target.lstrip("/"))
     build = compose("flowsieve-cpu")["services"]["flowsieve-cpu"]["build"]
     install_as_the_image_does(folder, build["args"]["EXTRAS"])
+    (compiling,) = [text for text in steps("RUN") if "flowsieve.compiled" in text]
+    moved = compiling.replace("/venv", f"{folder}/venv")
+    subprocess.run(moved, shell=True, env={"PATH": os.defpath}, check=True)
     return folder
 
 
@@ -68,7 +72,8 @@ def container(image, config):
     env = dict(pair.split("=") for pair in variables.split())
     env |= {name: value for name, value in service["environment"].items() if value is not None}
     env["PATH"] = f"{image}{env['PATH']}".replace("$PATH", os.defpath)
-    env["FLOWSIEVE_STATE_DIR"] = f"{image}{env['FLOWSIEVE_STATE_DIR']}"
+    for name in ("FLOWSIEVE_STATE_DIR", "NUMBA_CACHE_DIR"):
+        env[name] = f"{image}{env[name]}"
     return service["entrypoint"], service["command"], env
 
 
@@ -136,6 +141,23 @@ def test_published_wider_it_does_not_start_without_a_token(image, compose, varia
         result = subprocess.run(arguments, env=env, capture_output=True, text=True, timeout=60)
         assert result.returncode == 1
         assert "needs a token" in result.stderr
+
+
+def test_a_container_loads_every_loop_from_the_images_cache(image, compose, tmp_path):
+    _, _, env = container(image, compose("flowsieve-cpu"))
+    env |= {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_DEBUG_CACHE": "1"}
+    subprocess.run([*json.loads(*steps("ENTRYPOINT")), "--version"], env=env, check=True)
+    said = subprocess.check_output(["python", "-m", "flowsieve.compiled"], env=env, text=True)
+    assert "data loaded" in said
+    assert "saved" not in said
+    assert env["NUMBA_CPU_NAME"] == "generic"
+
+
+def test_arm_gets_cuda_too(image):
+    arm = ("--dry-run", "--reinstall", "--python-platform", "aarch64-manylinux_2_36")
+    planned = install_as_the_image_does(image, "cuda", *arm)
+    assert "+ onnxruntime-gpu" in planned
+    assert "+ nvidia-cublas" in planned
 
 
 def test_the_image_is_not_root_and_has_cuda_but_no_training_library(image):
