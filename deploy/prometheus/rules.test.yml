@@ -179,3 +179,29 @@ tests:
         exp_alerts:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations: { summary: a scored flows that it could not count towards incidents. }
+
+  - name: a full context that cannot be saved, and a lossy input beside a busy one
+    interval: 1m
+    input_series:
+      - { series: 'flowsieve_forgotten_total{instance="a",kind="conversations"}', values: 0+50x70 }
+      - { series: 'flowsieve_forgotten_total{instance="b",kind="conversations"}', values: 0 50x69 }
+      - { series: 'flowsieve_context_checkpoints_total{instance="a",outcome="failed"}', values: 0+1x70 }
+      - { series: 'flowsieve_context_checkpoints_total{instance="b",outcome="saved"}', values: 0+1x70 }
+      - { series: 'flowsieve_input_events_total{input="udp",event="lost_datagrams"}', values: 0+3x70 }
+      - { series: 'flowsieve_input_events_total{input="udp",event="datagrams"}', values: 0+900x70 }
+    alert_rule_test:
+      - eval_time: 65m
+        alertname: FlowsieveContextFull
+        exp_alerts:
+          - exp_labels: { instance: a, kind: conversations, severity: warning }
+            exp_annotations: { summary: "a has no room for more conversations, and may miss slow attacks." }
+      - eval_time: 65m
+        alertname: FlowsieveContextNotSaved
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations: { summary: a could not save its context. Check the state folder. }
+      - eval_time: 65m
+        alertname: FlowsieveInputLosing
+        exp_alerts:
+          - exp_labels: { input: udp, event: lost_datagrams, severity: warning }
+            exp_annotations: { summary: The input udp keeps losing data (lost_datagrams). }

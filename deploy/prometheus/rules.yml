@@ -120,3 +120,28 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.instance }} scored flows that it could not count towards incidents."
+
+      - alert: FlowsieveContextFull
+        expr: sum by (instance, kind) (increase(flowsieve_forgotten_total[15m])) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has no room for more {{ $labels.kind }}, and may miss slow attacks."
+
+      - alert: FlowsieveContextNotSaved
+        expr: sum by (instance) (increase(flowsieve_context_checkpoints_total{outcome="failed"}[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} could not save its context. Check the state folder."
+
+      - alert: FlowsieveInputLosing
+        expr: |
+          sum by (input, event) (increase(
+            flowsieve_input_events_total{event=~"failure.*|(lost|dropped|malformed|refused)_.*"}[5m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The input {{ $labels.input }} keeps losing data ({{ $labels.event }})."

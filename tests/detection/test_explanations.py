@@ -7,6 +7,7 @@ from tests.support.exporters import as_goflow2, as_suricata, zeek_flow
 from tests.support.linear_bundles import linear_bundle
 
 from flowsieve import Detector
+from flowsieve.context.inputs import NAMES as NAMES_IN_CONTEXT
 from flowsieve.detection.explanations import MOST_REASONS
 from flowsieve.flows import portable
 from flowsieve.schema import Input
@@ -195,3 +196,15 @@ def test_the_named_fields_lower_the_shipped_score_far_more_than_random_ones(shar
         other[row, drawn] = medians[drawn]
     before = verdicts.score[rows].mean()
     assert before - bundle.stage_1(named).mean() > 3 * (before - bundle.stage_1(other).mean()) > 0
+
+
+def test_a_behaviour_model_is_explained_by_its_own_inputs(tmp_path):
+    inputs = tuple(Input(name=name) for name in NAMES_IN_CONTEXT)
+    benign = [[100 * (name == "bytes_out") for name in NAMES_IN_CONTEXT]]
+    weights = {"bytes_out": 0.001, "is_tcp": 4}
+    detector = linear_bundle(tmp_path / "b", inputs, weights, -3, benign, view="portable")
+    (reasons,) = detector.classify(zeek_flow(0) | {"orig_ip_bytes": 9000}).explain([0])
+    assert list(map(str, reasons)) == [
+        "orig_ip_bytes is 9000 (usually 100)",
+        "is_tcp is 1 (usually 0)",
+    ]

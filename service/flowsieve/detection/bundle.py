@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from flowsieve.arrays import Indexes, Matrix
+from flowsieve.context.inputs import NAMES
 from flowsieve.detection import cuda
 from flowsieve.detection.gpu_stages import FasterStages, GpuStages, best_time
 from flowsieve.detection.manifest import (
@@ -100,6 +101,12 @@ def _read(folder: Path, name: str) -> bytes:
         raise BundleError(f"{folder}: {name}: {error.strerror}") from error
 
 
+def _unknown_inputs(manifest: Manifest) -> list[str]:
+    if manifest.reads_context:
+        return [given.name for given in manifest.inputs if given.name not in NAMES]
+    return unknown_inputs(manifest.view, manifest.inputs)
+
+
 class Bundle:
     """Two stages and their scaler. `cpu_reason` says why `auto` did not choose the GPU.
 
@@ -109,7 +116,7 @@ class Bundle:
     def __init__(self, folder: Path, manifest: Manifest, files: dict[str, bytes]) -> None:
         self.folder = folder
         self.manifest = manifest
-        self.target = Target(manifest.name, manifest.view, manifest.inputs)
+        self.target = Target(manifest.name, manifest.view, manifest.record_inputs)
         self.provider = CPU
         self.cpu_reason: str | None = None
         self._models = [files[name] for name in (SCALER_FILE, BINARY_FILE, MULTICLASS_FILE)]
@@ -124,7 +131,7 @@ class Bundle:
         """Under `auto`, CUDA is started by enough flows or by `start_gpu`."""
         folder = Path(folder)
         manifest = read_manifest(folder)
-        if unknown := unknown_inputs(manifest.view, manifest.inputs):
+        if unknown := _unknown_inputs(manifest):
             raise BundleError(f"{folder}: no feed gives these inputs: {', '.join(unknown)}")
         # The bytes that are checked are the bytes that are run, whatever happens to the files.
         files = {name: _read(folder, name) for name in manifest.files}

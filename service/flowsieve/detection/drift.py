@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from flowsieve.arrays import Floats, Matrix
+from flowsieve.context.inputs import OF_THE_FLOW
 from flowsieve.detection.manifest import Manifest, Profile
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.detection.wording import wording
@@ -137,6 +138,9 @@ class _Reference:
         profile = manifest.profile or Profile(benign={}, overall={})
         self._inputs: list[tuple[int, str, Matrix, Floats]] = []
         for column, given in enumerate(manifest.inputs):
+            # Counts and ages in the context differ on every network, and grow as it is watched.
+            if manifest.reads_context and given.name not in OF_THE_FLOW:
+                continue
             if pooled := profile.benign.get(given.name):
                 networks = [
                     pooled,
@@ -150,11 +154,11 @@ class _Reference:
 
     def gaps(self, sample: Matrix) -> dict[str, tuple[float, int]]:
         """Give each input's gap to the nearest blend of networks, and how many flows show it."""
-        columns = np.sort(np.ascontiguousarray(sample.T))  # blanks go last
+        columns = np.sort(sample.T[[column for column, *_ in self._inputs]])  # blanks go last
         filled = (~np.isnan(columns)).sum(axis=1).tolist()
         compared = {
             name: (np.searchsorted(columns[at], marks) / filled[at], shares, filled[at])
-            for at, name, marks, shares in self._inputs
+            for at, (_, name, marks, shares) in enumerate(self._inputs)
             if filled[at] >= FEWEST_FLOWS
         }
         if not compared:

@@ -4,6 +4,7 @@ Stage 1 is only ever run, never opened, so this works for any model.
 """
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -12,6 +13,7 @@ import numpy as np
 from flowsieve.arrays import Floats, Indexes, Mask, Matrix
 from flowsieve.detection.bundle import Bundle
 from flowsieve.detection.wording import Wording, at_levels, wording
+from flowsieve.flows.feed import Origin
 from flowsieve.flows.flows import Flows
 
 MOST_REASONS = 5
@@ -79,13 +81,26 @@ def explain_rows(
     return [list(filter(None, row)) for row in reasons.tolist()]
 
 
-def _range_without(values: Matrix | Floats, ranges: Matrix | Floats) -> Indexes:
-    """For each value, which of `_USUAL` leaves it out, or -1. A blank is outside the first."""
-    outside = [
-        ~((values >= low - abs(low) * margin) & (values <= high + abs(high) * margin))
-        for low, high, margin in zip(ranges[0::2], ranges[1::2], _USUAL.values(), strict=True)
-    ]
-    return np.select(outside, range(len(_USUAL)), -1)
+def _widened(ends: Floats) -> Floats:
+    """Move the ends of each range, which lie along the last two axes, out by its margin."""
+    margins = np.array(list(_USUAL.values()))[:, None] * (-1, 1)
+    widened: Floats = ends + np.abs(ends) * margins
+    return widened
+
+
+class _Quotes(NamedTuple):
+    """An input's benign values in one exporter's unit."""
+
+    typical: Value
+    ranges: list[tuple[float, float, list[Value]]]
+    """The widened ends of each range, and the range as it is quoted."""
+
+    def reason(self, field: str, value: Any) -> Reason | None:
+        # Chosen again in the exporter's unit, into which some ranges convert only roughly.
+        for low, high, usual in self.ranges:
+            if not low <= value <= high:
+                return Reason(field, _plain(value), self.typical, usual)
+        return None
 
 
 class _Explainer:
@@ -104,7 +119,11 @@ class _Explainer:
                 marks[:, column] = self._choices[column][0]
             else:
                 marks[:, column] = at_levels(quantiles, self._levels)
-        self._typical, self._ranges = marks[0], marks[1:]
+        self._typical = marks[0]
+        ends = _widened(marks[1:].T.reshape(len(inputs), -1, 2).astype(np.float64))
+        self._rare_below, self._rare_above = ends[:, 0].T
+        self._unusual_below, self._unusual_above = ends[..., 0].max(1), ends[..., 1].min(1)
+        self._quotes: dict[tuple[int, Origin | None], _Quotes] = {}
         self._most = min(MOST_REASONS, (len(inputs) + 1) // 2)
         # Three fields of a handful would clear any flow, and so say nothing about this one.
         self._enough = min(_ENOUGH_REASONS, len(inputs) // 4 or 1)
@@ -117,15 +136,14 @@ class _Explainer:
         if column in self._choices:
             common = words.codes(self._choices[column])
             return [Reason(words.name, _plain(value), common[0], common) for value in values]
-        marks = words.quantiles(self._profile, self._levels)
-        typical, *ends = map(_plain, marks)
-        usual = [ends[at : at + 2] for at in range(0, len(ends), 2)]
-        # Chosen again in the exporter's unit, into which some ranges convert only roughly.
-        quoted = _range_without(np.array(values, np.float64), np.array(marks[1:])).tolist()
-        return [
-            Reason(words.name, _plain(value), typical, usual[at]) if at >= 0 else None
-            for value, at in zip(values, quoted, strict=True)
-        ]
+        if not (quotes := self._quotes.get((column, words.origin))):
+            marks = words.quantiles(self._profile, self._levels)
+            ends = np.reshape(marks[1:], (-1, 2))
+            ranges = zip(_widened(ends).tolist(), ends.tolist(), strict=True)
+            quotes = self._quotes[column, words.origin] = _Quotes(
+                _plain(marks[0]), [(*wide, list(map(_plain, usual))) for wide, usual in ranges]
+            )
+        return [quotes.reason(words.name, value) for value in values]
 
     def choose(self, bundle: Bundle, features: Matrix) -> Indexes:
         """Give each flow's most telling inputs, padded with -1. A flood is worked out once."""
@@ -136,13 +154,13 @@ class _Explainer:
 
     def _weights(self, flows: Matrix) -> Indexes:
         """Zero for a value that is usual, and so can be no reason."""
-        quoted = _range_without(flows, self._ranges)
-        unusual = (quoted >= 0) & ~np.isnan(self._typical)
-        if not self._names_blanks:
-            unusual &= ~np.isnan(flows)
+        unusual = (flows < self._unusual_below) | (flows > self._unusual_above)
+        if self._names_blanks:
+            unusual |= np.isnan(flows) & ~np.isnan(self._typical)
         for column, common in self._choices.items():
             unusual[:, column] &= ~np.isin(flows[:, column], common)
-        return np.where(quoted == 0, _RARE_VALUE_WEIGHT, 1) * unusual
+        common_value = (flows >= self._rare_below) & (flows <= self._rare_above)
+        return np.where(common_value, 1, _RARE_VALUE_WEIGHT) * unusual
 
     def _choose(self, bundle: Bundle, flows: Matrix) -> Indexes:
         every = np.arange(len(flows))
@@ -169,6 +187,8 @@ class _Explainer:
         for step in range(self._most):
             if step >= self._enough:
                 open_[current < self._threshold - _CLEAR_MARGIN] = False
+            if not open_.any():
+                break
             if step:
                 after = _try(bundle, flows, ordinary, columns, open_)
             # Rounded, so that noise in a saturated score does not overrule the shortlist's order.

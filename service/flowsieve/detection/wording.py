@@ -74,5 +74,6 @@ def at_levels(quantiles: Sequence[float], levels: Sequence[float]) -> Floats:
 
 def _short(values: Any) -> list[float]:
     """Keep the digits that a float32 has, and no more."""
-    distinct, places = np.unique(values.astype(np.float32), return_inverse=True)
-    return list(np.array([float(str(value)) for value in distinct])[places].tolist())
+    values = values.astype(np.float32).tolist()
+    short = {value: float(str(np.float32(value))) for value in set(values)}
+    return [short[value] for value in values]
