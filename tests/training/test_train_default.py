@@ -104,6 +104,26 @@ def test_the_shipped_networks_rebuild_in_keras(stage):
     assert rebuilt == pytest.approx(getattr(bundle, stage)(scaled), abs=1e-4)
 
 
+@pytest.mark.parametrize("stage", ["binary", "multiclass"])
+def test_a_network_with_the_layer_names_of_earlier_bundles_rebuilds(run, stage):
+    graph = getattr(run.trained, stage).graph
+    earlier = onnx.load_from_string(graph.SerializeToString().replace(b"ramps.", b"steps."))
+    assert earlier != graph
+    assert Weights.from_graph(earlier).graph(stage) == Weights.from_graph(graph).graph(stage)
+
+
+@pytest.mark.parametrize("stage", ["binary", "multiclass"])
+def test_cic_ignores_the_last_digits_of_its_scaler(stage):
+    """A GPU rounds the logarithm differently. The flows are drawn as the GPU benchmark's are."""
+    bundle, random = Detector.load("cic").bundles["cic"], np.random.default_rng(0)
+    quantiles = bundle.manifest.profile.overall
+    columns = [random.choice(quantiles[given.name], 5000) for given in bundle.manifest.inputs]
+    scaled = bundle.scaler(np.stack(columns, axis=1, dtype=np.float32))
+    errors = random.integers(-4, 5, scaled.shape) * np.spacing(np.maximum(np.abs(scaled), 1))
+    graph = getattr(bundle, stage)
+    assert np.abs(graph((scaled + errors).astype(np.float32)) - graph(scaled)).max() < 1e-4
+
+
 def test_the_seed_and_not_the_test_rows_decides_the_weights(run):
     recipe = run.trained.recipe
     again = fit(recipe, replace(run.split, test=run.split.train))
