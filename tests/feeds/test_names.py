@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 from tests.feeds import records
-from tests.feeds.records import DOWNLOAD, PROBE, read
-from tests.support.exporters import to_csv
+from tests.feeds.records import DOWNLOAD, PROBE, portable, read
+from tests.support.exporters import to_csv, to_ndjson
+
+from flowsieve.errors import NoFittingBundleError
+from flowsieve.flows.reader import Reader
 
 CLIENT, RESOLVER, NOON = "192.0.2.7", "192.0.2.53", 1_767_268_800
 ADDRESSES = ["198.51.100.9", "2001:db8::9"]
@@ -183,6 +186,15 @@ def test_zeeks_other_logs_are_skipped_but_a_damaged_conn_record_is_not():
     assert list(flows.errors) == [3]
     assert flows.name_events is None
     assert not flows.is_other_log
+
+
+@pytest.mark.parametrize("write", [records.zeek, records.elastic])
+def test_a_stray_record_is_no_other_log_and_flows_that_all_lack_a_field_are_refused(write):
+    lacking = {name: value for name, value in write(PROBE).items() if value != PROBE.bytes_out}
+
+    assert list(read([write(PROBE), write(PROBE), {"greeting": "hello"}]).errors) == [2]
+    with pytest.raises(NoFittingBundleError, match="lack fields"):
+        list(Reader(portable().reader().planner.targets).read_bytes(to_ndjson([lacking])))
 
 
 def test_a_plain_record_may_carry_its_own_name():

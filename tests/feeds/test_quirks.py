@@ -99,7 +99,9 @@ def test_nfstream_payload_accounting_is_named():
 def test_nfdump_summary_lines_are_no_records():
     summary = b"Summary\nflows,bytes,packets,avg_bps,avg_pps,avg_bpp\n3,2035,14,10,1,145\n"
 
-    assert len(verdicts(to_csv(list(map(records.nfdump_old_csv, FLOWS))) + summary)) == 3
+    body = to_csv(list(map(records.nfdump_old_csv, FLOWS))) + summary
+
+    assert len(read(body)) == len(read(body.rstrip())) == 3
 
 
 def test_nfdump_paired_records_keep_their_reverse_side():

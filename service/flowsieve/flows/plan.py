@@ -130,10 +130,8 @@ class Planner:
     def choose(self, feed: Feed, header: Sequence[str], *, sparse: bool = False) -> Plan:
         """Pick the bundle that uses most fields. `sparse` records leave their blanks out."""
         plans = [self.plan(feed, target, header) for target in self._candidates(feed)]
-        # Where a feed mixes in other events, a batch may well hold no flow at all.
-        mixed = (sparse and feed.skipped is not None) or feed.has_other_fields(header)
         fitting = [plan for plan in plans if not plan.lacking(sparse=sparse)]
-        if not fitting and mixed:
+        if not fitting and _may_hold_no_flows(feed, header, sparse=sparse):
             fitting = [plan for plan in plans if plan.target.view != "table"]
         if fitting:
             return max(fitting, key=lambda plan: len(plan.scored))
@@ -187,6 +185,18 @@ def unknown_inputs(view: View, inputs: Sequence[Input]) -> list[str]:
     else:
         known = {name for feed in FEEDS if feed.own_view == view for name in feed.fields}
     return [entry.name for entry in inputs if entry.name not in known]
+
+
+def _may_hold_no_flows(feed: Feed, header: Sequence[str], *, sparse: bool) -> bool:
+    """Where a feed mixes in other events, a batch of them lacks a flow's fields and is no fault."""
+    if feed.has_other_fields(header):
+        return True
+    if not sparse or feed.skipped is None:
+        return False
+    events = feed.name_events
+    return events is None or bool(
+        locate({name: feed.fields[name] for name in events.fields}, header)
+    )
 
 
 def _share_present(plan: Plan) -> float:

@@ -110,7 +110,7 @@ def _other_documents(table: Table) -> Mask:
     of_flows |= ~has_text(table, "dataset") & ~np.isnan(table.number("bytes_out"))
     uncounted = np.isnan(table.number("packets_out")) & np.isnan(table.number("packets_back"))
     return (
-        (uncounted & ~of_flows)
+        (uncounted & ~of_flows & (has_text(table, "logged") | has_text(table, "dataset")))
         | _alerts(table)
         | text_is(table, "suricata_event", "flow".__ne__)
         # Packetbeat's interim reports are running totals.

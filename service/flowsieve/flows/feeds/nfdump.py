@@ -19,6 +19,10 @@ _SMALLEST_RATE = 10
 _FEWEST_DIFFERENT_RECORDS = 3
 _SMALLEST_RATE_OF_ONE_RECORD = 100
 _MOST_EXPORTERS = 1000  # each costs a pass over the batch
+# The totals come in a block of their own when no line end follows them.
+_SUMMARY = re.compile(
+    rb"Summary\W+flows\W+bytes\W.*\n(?:\s*.*\n)?|\A\d+(?:,\d+){5}\r?\n\Z|No match\w+ flows.*\n"
+)
 
 
 def _count(*spellings: str) -> Field:
@@ -119,5 +123,5 @@ FEED = Feed(
     origins=common.origins(common.STATED_SECONDS),
     endpoints=common.endpoints(CALENDAR.start, ipv6_apart=True),
     details=details.reading("tcp_flags", "sampled", "exporter", rate=_sampling_rate),
-    trailer=re.compile(rb"Summary\W+flows\W+bytes\W.*\s+.*\n|No match(?:ing|ed) flows.*\n"),
+    trailer=_SUMMARY,
 )

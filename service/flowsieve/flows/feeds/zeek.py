@@ -66,12 +66,12 @@ def _is_other_log(keys: frozenset[str]) -> bool:
 
 
 def _other_records(table: Table) -> Mask:
-    """A conn record has a state or some count, however damaged it is."""
+    """Every log has a `ts`, and a conn record has a state or some count, however damaged."""
     others = np.isnan(table.number("packets_out"))
     if others.any():
         for name in ("bytes_out", *BACK):
             others &= np.isnan(table.number(name))
-        others &= ~common.has_text(table, "state")
+        others &= common.has_text(table, "start") & ~common.has_text(table, "state")
         others[[cell.row for cell in table.bad_cells if cell.field in (*OUT, *BACK)]] = False
     return others
 
