@@ -40,6 +40,7 @@ STEPS: Registry[Step] = Registry(
         "no-lookalikes": "portable.drawing:NoLookalikes",
         "exporter-variants": "portable.exporters:ExporterVariants",
         "flow-shape": "portable.shape:FlowShape",
+        "capped-log": "behaviour.network:CappedLog",
     },
 )
 
@@ -48,6 +49,7 @@ MODELS: Registry[Model] = Registry(
     {
         "ramp-network": "models.default.network:RampNetwork",
         "plain-ramp-network": "portable.network:PlainRampNetwork",
+        "behaviour-network": "behaviour.network:BehaviourNetwork",
         "mlp": "models.papers.dense:Mlp",
         "dnn": "models.papers.dense:Dnn",
         "cnn": "models.papers.convolutional:Cnn",

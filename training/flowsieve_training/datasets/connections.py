@@ -74,6 +74,8 @@ def _feed_of(file: Path) -> Feed | None:
 
 def _family(label: str, details: str) -> Family:
     families: tuple[Family, ...] = get_args(Family)
+    if label == "tunnel":
+        return "botnet"
     if label in families:
         return families[families.index(label)]
     if (family := cic_labels.attack_class(label).family) != UNKNOWN:

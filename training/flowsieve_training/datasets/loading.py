@@ -27,6 +27,7 @@ DATASETS: Registry[DataSet] = Registry(
         "zeek": "datasets.connections:Zeek",
         "table": "datasets.table:OwnTable",
         "connections": "datasets.connections:Connections",
+        "networks": "behaviour.data_set:Networks",
     },
 )
 

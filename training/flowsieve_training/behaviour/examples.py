@@ -1,0 +1,102 @@
+"""Training rows from flows in order: through the service's own context, then thinned out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from flowsieve.arrays import Floats, Indexes, Mask, Matrix
+from flowsieve.context.connections import Connections, by_name, own_inputs
+from flowsieve.context.context import Context, Seen
+from flowsieve.context.keys import mix
+from flowsieve.context.name_events import NO_NAMES
+from flowsieve.context.records import NO_PORT, Records
+from flowsieve.incidents.kinds import BEHAVIOURS
+
+LABELS = ("benign", *BEHAVIOURS)
+LEFT_OUT = -1
+_SEEN_WHEN_SAMPLED = [LABELS.index(name) for name in ("benign", "flood", "port-scan", "sweep")]
+_PROBES = [LABELS.index(name) for name in ("port-scan", "sweep", "probe")]
+_WHOLE_IN_ONE_FLOW = [LABELS.index(name) for name in ("flood", "dns-tunnel", "icmp-tunnel")]
+_ALONE_SHARE = 0.08
+
+
+class Examples(NamedTuple):
+    inputs: Matrix
+    labels: Indexes
+
+
+def observe(flows: Records, home: Sequence[str], events: Records | None = None) -> Seen:
+    names = NO_NAMES if events is None else NO_NAMES._replace(events=events)
+    scale = 2.0 ** np.clip(np.ceil(np.log2(len(flows) + 1)) - 19, -6, 0)
+    return Context(home, scale=scale).observe(Connections("", flows, names))
+
+
+def choose_examples(
+    seen: Seen, labels: Indexes, activities: Indexes, most: int, random: np.random.Generator
+) -> Examples:
+    """Take about `most` flows of each activity, and a few of them again without context."""
+    inputs = by_name(seen.inputs)
+    labels = np.where(_can_be_told(inputs, labels), labels, LEFT_OUT)
+    usable = (labels != LEFT_OUT) & (inputs["has_context"] > 0)
+    # A conversation's thousandth flow is much like its hundredth.
+    weights = usable / np.sqrt(1 + inputs["flows_a_day"].astype(np.float64))
+    rows = _drawn(weights, mix(activities, labels, inputs["is_reply"] > 0), most, random)
+    suspicious = (labels == 0) & _looks_suspicious(inputs)
+    rows = np.union1d(rows, _drawn(weights * suspicious, activities, most, random))
+    alone = _alone(seen.flows, labels, rows[random.random(len(rows)) < _ALONE_SHARE], random)
+    return Examples(
+        np.concatenate([seen.inputs[rows], alone.inputs]), np.concatenate([labels[rows], alone.labels])
+    )
+
+
+def _drawn(weights: Floats, groups: np.ndarray, most: int, random: np.random.Generator) -> Indexes:
+    places = np.unique(groups, return_inverse=True)[1]
+    totals = np.maximum(np.bincount(places, weights), 1e-9)
+    return np.flatnonzero(random.random(len(weights)) < weights * (most / totals)[places])
+
+
+def _can_be_told(inputs: Records, labels: Indexes) -> Mask:
+    """Sampling hides all but floods and scans. Only a reflected flood consists of replies."""
+    hidden = (inputs["sampling_rate"] > 0) & ~np.isin(labels, _SEEN_WHEN_SAMPLED)
+    hidden |= (inputs["sampling_rate"] > 0) & (labels != 0) & (_spread(inputs) < 12)
+    reflected = (labels == LABELS.index("flood")) & (inputs["stray_replies_a_minute"] > 100)
+    hidden |= (labels > 0) & (inputs["is_reply"] > 0) & ~reflected
+    hidden |= (labels > 0) & (inputs["destination_is_group"] > 0)
+    # An exporter's timeout cuts a long connection up, and the first pieces show little.
+    hidden |= (labels == LABELS.index("control-connection")) & (inputs["connection_age"] < 600)
+    hidden |= (labels == LABELS.index("bulk-upload")) & (inputs["bytes_out_a_day"] < 2.5e8)
+    told: Mask = ~hidden
+    return told
+
+
+def _spread(inputs: Records) -> Floats:
+    fields = ("new_ports_a_day", "new_hosts_a_day", "destination_failures_a_minute", "packets_out")
+    largest: Floats = np.max([inputs[name] for name in fields], axis=0)
+    return largest
+
+
+def _looks_suspicious(inputs: Records) -> Mask:
+    """False alerts come from the rare benign flows that are like attacks, so these count more."""
+    lonely = (inputs["service_clients"] <= 3) & (inputs["destination_is_home"] == 0)
+    repeated = (inputs["calls"] >= 4) | (inputs["connection_age"] > 600) | (inputs["bytes_out"] > 1e7)
+    failing = inputs["failed_ports_a_day"] + inputs["failed_hosts_an_hour"] >= 5
+    busy = (inputs["flows_a_minute"] > 20) | (inputs["destination_failures_a_minute"] > 40)
+    suspicious: Mask = (lonely & repeated) | failing | busy
+    return suspicious & (inputs["is_reply"] == 0)
+
+
+def _alone(flows: Records, labels: Indexes, rows: Indexes, random: np.random.Generator) -> Examples:
+    """By itself a flow shows only that it is a probe, or a whole flood or tunnel."""
+    flows, labels = flows[rows], labels[rows]
+    flows["port"][random.random(len(flows)) < 0.4] = NO_PORT
+    inputs = own_inputs(flows)
+    own = by_name(inputs)
+    is_probe = np.isin(labels, _PROBES) & (own["has_failed"] > 0) & (own["is_udp"] == 0)
+    is_whole = np.isin(labels, _WHOLE_IN_ONE_FLOW) & (own["packets_out"] >= 100) & (flows["port"] != NO_PORT)
+    is_whole |= (labels == LABELS.index("flood")) & (own["packets_out"] >= 1e5)
+    # A lone SYN is called a probe whoever sent it, since its sender is unknown.
+    attempt = (own["has_failed"] > 0) & (own["is_tcp"] > 0) & (own["packets_back"] <= own["packets_out"])
+    attempt &= (own["lacks_handshake"] == 0) & (own["duration"] < 200) & (own["packets_out"] > 0)
+    kept = (is_probe | is_whole | ((labels == 0) & ~attempt)) & (own["sampling_rate"] == 0)
+    return Examples(inputs[kept], np.where(is_probe, LABELS.index("probe"), labels)[kept])

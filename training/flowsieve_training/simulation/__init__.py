@@ -1,0 +1,1 @@
+"""Invented networks: ordinary traffic, faults and attacks, as exporters would report them."""
