@@ -27,6 +27,7 @@ QUERIES = (
     "/incidents?limit=100&host=10.0.0.0/8",
     "/hosts?limit=100",
     "/hosts?limit=100&since=2026-03-30",
+    "/hosts?limit=100&host=10.0.0.0/8",
     "/hosts/10.0.1.7",
     "/leads?limit=100",
     f"/incidents/{7:016x}",

@@ -194,6 +194,12 @@ def test_a_rejected_alert_is_kept_and_blocks_no_other(tmp_path):
     assert dropped("rejected") - before == 1
 
 
+def test_an_alert_that_cannot_be_formatted_blocks_no_other():
+    with webhook() as hook, delivering(f"eve+{hook.url}", None) as store:
+        commit(store, incident(0, family="worm"), incident(1))
+    assert [each["alert"]["metadata"]["incident_id"] for each in hook.received] == [[IDS[1]]]
+
+
 FULL_DISK = """
 import resource, signal, sys
 from pathlib import Path

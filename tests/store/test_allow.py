@@ -31,6 +31,13 @@ def test_the_narrowest_entry(record, entry):
     assert str(Entry.narrowest(record)) == entry
 
 
+def test_a_name_that_some_flows_lack_is_left_out():
+    record = incident(name="cdn.example")
+    record["evidence"]["top_names"] = {"cdn.example": 60}
+    assert Entry.narrowest(record).name is None
+    assert not Entry.parse("name=cdn.example").covers(record)
+
+
 HOSTS = st.lists(st.ip_addresses().map(str), max_size=7, unique=True)
 
 

@@ -54,7 +54,10 @@ def test_incidents_carry_on_and_are_not_announced_again(root):
         assert as_before(store.incidents()) == as_before(store.migrated()) == INCIDENTS
         assert commit(store) == []
         assert commit(store, EXPECTED["incidents"][0] | {"flows": 10**6}) == ["updated"]
-    with closing(Store(root, "serve-8000")) as store:
+    with closing(Store(root, "serve-8000", clock=clock)) as store:
+        assert len(store.migrated()) == 7
+        clock.now += 2 * 86400
+        assert commit(store) == ["closed"] * 7
         assert (len(store.incidents()), store.migrated()) == (7, [])
         sinks = {route.subscription.sink for route in parse_routes(EXPECTED["sinks"], "json")}
         waiting = {each.sink: each.waiting for each in outbox.backlogs(store.database)}

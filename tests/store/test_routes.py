@@ -20,6 +20,7 @@ from flowsieve.http.gate import Gate
 from flowsieve.http.incident_routes import add_incident_routes
 from flowsieve.http.settings import ServeSettings
 from flowsieve.incidents.changes import Changes
+from flowsieve.incidents.store import search
 
 DAY = 86400
 INCIDENTS = [
@@ -64,7 +65,9 @@ def path(number):
     return f"/incidents/{number:016x}"
 
 
-def test_filters(client):
+@pytest.mark.parametrize("few", [1, 2000])
+def test_filters(client, few, monkeypatch):
+    monkeypatch.setattr(search, "_FEW", few)
     client.patch(path(1), json={"triage": "confirmed"})
     for query, expected in {
         "": [4, 3, 2, 1, 0],

@@ -1,4 +1,5 @@
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -72,6 +73,13 @@ os.kill(os.getpid(), signal.SIGKILL)
         assert (field(store, "flows"), store.leads()) == ([100], [lead()])
         assert len(store.outbox.oldest("hook")) == 1
         assert commit(store, incident()) == []
+
+
+def test_a_faulty_change_does_not_block_later_ones():
+    store = Store()
+    with pytest.raises(sqlite3.IntegrityError):
+        store.commit(Changes(leads=[lead(score=float("nan"))]))
+    assert (commit(store, incident()), store.trouble) == (["opened"], None)
 
 
 def test_servers_that_share_a_folder_keep_their_own_states(tmp_path):

@@ -1,7 +1,7 @@
 """Invented records of incidents and leads, as the tracker hands them to the store."""
 
 from flowsieve.incidents.changes import Changes
-from flowsieve.incidents.notices import iso_time
+from flowsieve.times import iso_time
 
 START = 1_767_225_600
 
@@ -61,7 +61,7 @@ def incident(number=0, sources=("10.0.0.66",), destinations=("10.0.0.9",), ports
             "top_sources": commonest(sources),
             "top_destinations": commonest(destinations),
             "top_ports": commonest(ports),
-            "top_names": {},
+            "top_names": {more["name"]: flows} if more.get("name") else {},
             "protocols": {"tcp": flows},
             "packets": 14 * flows,
             "bytes": 2300 * flows,

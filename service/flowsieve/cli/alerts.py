@@ -14,12 +14,13 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from flowsieve.cli.options import add_settings, read_settings
 from flowsieve.errors import FlowsieveError
 from flowsieve.incidents.changes import Record
-from flowsieve.incidents.notices import StoredIncident, iso_time
+from flowsieve.incidents.notices import StoredIncident
 from flowsieve.incidents.store import Database, outbox, state_root
 from flowsieve.sinks.dispatch import send_alert
 from flowsieve.sinks.formats import Format
 from flowsieve.sinks.routes import Route, parse_routes
 from flowsieve.sinks.senders import RejectedError
+from flowsieve.times import iso_time
 
 
 class SinkSettings(BaseSettings):
@@ -156,7 +157,7 @@ def _in_words(error: Exception) -> str:
 
 def _trial_notice() -> Record:
     now, source, destination = time.time(), "192.0.2.1", "192.0.2.2"
-    record = {
+    record: Record = {
         "id": f"test-{secrets.token_hex(4)}",
         "status": "open",
         "family": "unknown",

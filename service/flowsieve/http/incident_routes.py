@@ -23,8 +23,9 @@ from flowsieve.http.openapi import store_responses
 from flowsieve.http.problems import RefusalError, problem, problem_for
 from flowsieve.incidents.allow import Entry
 from flowsieve.incidents.changes import Record
-from flowsieve.incidents.notices import StoredIncident, iso_time
+from flowsieve.incidents.notices import StoredIncident
 from flowsieve.incidents.store import Database, search, triage
+from flowsieve.times import iso_time
 
 log = logging.getLogger(__name__)
 

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from dataclasses import dataclass, replace
+from ipaddress import ip_address, ip_network
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
+from flowsieve.context.networks import Network
 from flowsieve.errors import FlowsieveError
 from flowsieve.incidents.changes import Record
 from flowsieve.schema import FAMILIES
-
-Network = IPv4Network | IPv6Network
 
 _DOMAIN = re.compile(r"(?=.{1,253}$)[\w-]+(\.[\w-]+)*", re.ASCII)
 # A network wider than this says nothing about the hosts in it.
@@ -63,6 +62,8 @@ class Entry:
             site=incident.get("site") or None,
             name=name.lower() if name and _DOMAIN.fullmatch(name) else None,
         )
+        if not entry._covers_names(incident):
+            entry = replace(entry, name=None)
         return entry if entry.source or entry.destination or entry.name else None
 
     def __str__(self) -> str:
@@ -101,11 +102,16 @@ class Entry:
         return (
             self.family in (None, incident["family"])
             and self.site in (None, incident.get("site") or "")
-            and self.matches_name(incident.get("name"))
+            and self._covers_names(incident)
             and hosts_within("sources", self.source)
             and hosts_within("destinations", self.destination)
             and (ports is None or within("ports", len(ports), lambda port: int(port) in ports))
         )
+
+    def _covers_names(self, incident: Record) -> bool:
+        names = incident["evidence"].get("top_names", {})
+        matching: int = sum(flows for name, flows in names.items() if self.matches_name(name))
+        return self.name is None or matching >= incident["flows"]
 
 
 def _all_of(evidence: Record, what: str) -> list[str]:

@@ -23,8 +23,8 @@ from flowsieve.incidents.notices import (
     Status,
     StoredIncident,
     epoch_seconds,
-    iso_time,
 )
+from flowsieve.times import iso_time
 
 _EXACT_UP_TO = 1024
 _DOMINANT_SHARE = 0.9

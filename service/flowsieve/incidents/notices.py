@@ -1,11 +1,12 @@
 """What has been announced of an incident, and which notice is due next."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
 from flowsieve.incidents.changes import Record
+from flowsieve.times import iso_time
 
 Status = Literal["open", "closed", "withdrawn"]
 Triage = Literal["new", "acknowledged", "confirmed", "false-positive"]
@@ -14,11 +15,6 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 CLOSE_AFTER = 3600
 _UPDATE_WHEN_DOUBLED, _UPDATE_OTHERWISE = 10, 15 * 60
-
-
-def iso_time(seconds: float) -> str:
-    moment = datetime.fromtimestamp(seconds, UTC)
-    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 def epoch_seconds(iso: str) -> float:

@@ -11,7 +11,7 @@ from flowsieve.incidents.changes import Record
 from flowsieve.incidents.notices import SEVERITIES, Subscription
 from flowsieve.sinks.formats import FORMATS, Format
 from flowsieve.sinks.messages import Apprise
-from flowsieve.sinks.senders import File, Sink, StandardOutput, Syslog
+from flowsieve.sinks.senders import File, RejectedError, Sink, StandardOutput, Syslog
 from flowsieve.sinks.webhooks import Alertmanager, Elasticsearch, Splunk, Webhook
 
 SCHEMES: dict[str, type[Sink]] = {
@@ -42,7 +42,11 @@ class Route:
 
     def send(self, notice: Record, console_url: str | None) -> str | None:
         link = console_url and f"{console_url.rstrip('/')}/#/incidents/{quote(notice['id'])}"
-        return self.sink.send(self.sink.body(notice, self.form, link))
+        try:
+            body = self.sink.body(notice, self.form, link)
+        except (KeyError, TypeError, ValueError) as error:
+            raise RejectedError(f"it cannot be put in this sink's format: {error!r}") from error
+        return self.sink.send(body)
 
 
 def parse_routes(texts: list[str], default: Format) -> list[Route]:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import unquote, urlsplit
 
 from flowsieve.incidents.changes import Record
-from flowsieve.incidents.notices import CLOSE_AFTER, epoch_seconds, iso_time
+from flowsieve.incidents.notices import CLOSE_AFTER, epoch_seconds
 from flowsieve.sinks.formats import FORMATS, Format, as_line
 from flowsieve.sinks.messages import headline
 from flowsieve.sinks.senders import TIMEOUT_SECONDS, RejectedError, Sink
+from flowsieve.times import iso_time
 
 if TYPE_CHECKING:
     import httpx

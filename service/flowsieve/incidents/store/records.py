@@ -5,17 +5,13 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 import msgspec
 
+from flowsieve.context.networks import PRIVATE, Network
 from flowsieve.errors import FlowsieveError
-from flowsieve.incidents.allow import Network
 from flowsieve.incidents.changes import Record
 from flowsieve.incidents.notices import SEVERITIES, Announced, StoredIncident, epoch_seconds
 from flowsieve.incidents.store.database import Database, Parameters
 
 MOST_LEADS = 10_000
-_PRIVATE = (
-    *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16"),
-    *("fc00::/7", "fe80::/10"),
-)
 _ANNOUNCED = msgspec.json.Decoder(Announced | None)
 
 _SAVE_INCIDENT = """
@@ -35,7 +31,7 @@ class Home:
 
     def __init__(self, networks: Iterable[object] = ()) -> None:
         try:
-            self._networks = [ip_network(str(each), False) for each in [*networks] or _PRIVATE]
+            self._networks = [ip_network(str(each), False) for each in [*networks] or PRIVATE]
         except ValueError as error:
             raise FlowsieveError(f"--home: {error}") from error
 

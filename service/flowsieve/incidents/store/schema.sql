@@ -48,9 +48,9 @@ CREATE TABLE IF NOT EXISTS incident_hosts (
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS incident_hosts_by_address ON incident_hosts (address);
 
--- Incidents of version 0.1 that the tracker has not taken up yet.
+-- Incidents of version 0.1, for which the tracker may have no state.
 CREATE TABLE IF NOT EXISTS migrated (
-    id TEXT PRIMARY KEY,
+    id TEXT PRIMARY KEY REFERENCES incidents (id) ON DELETE CASCADE,
     owner INTEGER NOT NULL
 );
 

@@ -7,15 +7,18 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from flowsieve.context.networks import Network
 from flowsieve.errors import UnreadableInputError
-from flowsieve.incidents.allow import Network
 from flowsieve.incidents.changes import Record
-from flowsieve.incidents.notices import SEVERITIES, Severity, iso_time
+from flowsieve.incidents.notices import SEVERITIES, Severity
 from flowsieve.incidents.store import records
 from flowsieve.incidents.store.database import Database
+from flowsieve.times import iso_time
 
 Order = Literal["newest", "oldest", "severity"]
 
+# Up to this many matches are cheaper to look up one by one than to find by reading an index.
+_FEW = 2000
 _Number = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 # No triage changes these columns, so paging neither skips nor repeats while an analyst works.
 _ORDERS: dict[Order, tuple[tuple[str, ...], Any]] = {
@@ -76,21 +79,22 @@ def incidents(
     where = _incidents_where(wanted)
     columns, cursor_type = _ORDERS[order]
     direction, beyond = ("ASC", ">") if order == "oldest" else ("DESC", "<")
+    ordering = ",".join(f"{column} {direction}" for column in columns)
     index = "incidents_by_severity" if order == "severity" else "incidents_by_time"
-    table = "incidents" if wanted.id else f"incidents INDEXED BY {index}"
+    is_narrow = wanted.id or (wanted.host and _has_few_incidents(database, wanted.host))
+    table = "incidents" if is_narrow else f"incidents INDEXED BY {index}"
     total = database.value(f"SELECT count(*) FROM {table} WHERE {where.text}", where.values)
+    where = _incidents_where(wanted, row_by_row=total >= _FEW)
     if cursor:
         after = _read_cursor(cursor, cursor_type)
         where.add(f"({','.join(columns)}) {beyond} ({','.join('?' * len(after))})", *after)
     keys = database.rows(
-        f"SELECT {','.join(columns)} FROM {table} WHERE {where.text}"
-        f" ORDER BY {','.join(f'{column} {direction}' for column in columns)} LIMIT ?",
+        f"SELECT {','.join(columns)} FROM {table} WHERE {where.text} ORDER BY {ordering} LIMIT ?",
         [*where.values, min(limit + 1, total)],
     )
     found = records.load(
         database,
-        "number IN (SELECT value FROM json_each(?))"
-        f" ORDER BY {','.join(f'{column} {direction}' for column in columns)}",
+        f"number IN (SELECT value FROM json_each(?)) ORDER BY {ordering}",
         (records.json_list(key[-1] for key in keys[:limit]),),
     )
     following = _cursor(keys[limit - 1]) if len(keys) > limit else None
@@ -121,10 +125,10 @@ def hosts(database: Database, wanted: Filter, limit: int, cursor: str | None = N
     if not wanted.triage and wanted.allowed is None:
         wanted = replace(wanted, triage=("new", "acknowledged", "confirmed"), allowed=False)
     where, lead_where = _incidents_where(wanted), _leads_where(wanted)
-    source = f"incidents INDEXED BY incidents_by_host WHERE host IS NOT NULL AND {where.text}"
+    source = "incidents INDEXED BY incidents_by_host WHERE host IS NOT NULL"
     groups = database.rows(
         "SELECT host, site, max(at_home), max(iif(triage = 'new', severity, -1)), max(severity),"
-        f" count(*), max(last_seen) FROM {source} GROUP BY host, site",
+        f" count(*), max(last_seen) FROM {source} AND {where.text} GROUP BY host, site",
         where.values,
     )
     lead_groups = database.rows(
@@ -140,12 +144,12 @@ def hosts(database: Database, wanted: Filter, limit: int, cursor: str | None = N
         elif with_leads:
             ranks[key] = (at_home, -1, -1, score, 0, last)
     first = _read_cursor(cursor, tuple[_Number])[0] if cursor else 0
-    items = []
+    items, where = [], _incidents_where(wanted, row_by_row=True)
     for key in sorted(ranks, key=ranks.__getitem__, reverse=True)[first : first + limit]:
         at_home, _, severity, score, count, last = ranks[key]
         families, new, open_ = database.rows(
             "SELECT group_concat(DISTINCT family), total(triage = 'new'), total(status = 'open')"
-            f" FROM {source} AND host = ? AND site = ?",
+            f" FROM {source} AND {where.text} AND host = ? AND site = ?",
             [*where.values, *key],
         )[0]
         items.append(
@@ -153,7 +157,7 @@ def hosts(database: Database, wanted: Filter, limit: int, cursor: str | None = N
                 "host": key[0],
                 "site": key[1] or None,
                 "at_home": bool(at_home),
-                "severity": SEVERITIES[severity] if count else None,
+                "severity": SEVERITIES[int(severity)] if count else None,
                 "families": sorted(families.split(",")) if families else [],
                 "incidents": count,
                 "new": int(new),
@@ -166,7 +170,14 @@ def hosts(database: Database, wanted: Filter, limit: int, cursor: str | None = N
     return Page(items, len(ranks), _cursor([first + limit]) if first + limit < len(ranks) else None)
 
 
-def _incidents_where(wanted: Filter) -> _Where:
+def _has_few_incidents(database: Database, networks: Sequence[Network]) -> bool:
+    ranges, ends = _within("address", networks)
+    query = f"SELECT 1 FROM incident_hosts WHERE {ranges} LIMIT 1 OFFSET {_FEW}"
+    return not database.value(query, ends)
+
+
+def _incidents_where(wanted: Filter, *, row_by_row: bool = False) -> _Where:
+    """`row_by_row` suits a query that reads few rows: it does not list all matches first."""
     where = _Where(wanted)
     where.one_of("+severity", [SEVERITIES.index(each) for each in wanted.severity])
     where.one_of("triage", wanted.triage)
@@ -177,7 +188,11 @@ def _incidents_where(wanted: Filter) -> _Where:
         where.add(f"allowed_by IS {'NOT' * wanted.allowed} NULL")
     if wanted.host:
         ranges, ends = _within("address", wanted.host)
-        where.add(f"+number IN (SELECT number FROM incident_hosts WHERE {ranges})", *ends)
+        matching = f"(SELECT number FROM incident_hosts AS listed WHERE ({ranges})"
+        if row_by_row:
+            where.add(f"EXISTS {matching} AND listed.number = incidents.number)", *ends)
+        else:
+            where.add(f"number IN {matching})", *ends)
     return where
 
 

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _DAY = 24 * 3600
 _TIDY_EVERY = 300
+_DISK_ERRORS = (sqlite3.OperationalError, sqlite3.DatabaseError)
 
 
 @dataclass
@@ -64,7 +65,6 @@ class Store:
         self._entries: dict[str, Entry] = {}
         self._shared_ids: set[str] = set()
         self._tidied_at = 0.0
-        self._gave_migrated = False
         self._lock_file: IO[bytes] | None = None
         self._open_failure: str | None = None
         self._write_failure: str | None = None
@@ -110,7 +110,11 @@ class Store:
                         self.outbox.add(marked)
                         notices += marked
                     alerts_committed = self.outbox.write()
-            except sqlite3.Error as error:
+            except Exception as error:
+                if type(error) not in _DISK_ERRORS:
+                    # The fault is in these changes. Kept, they would fail every later commit.
+                    self._unsaved = _Unsaved()
+                    raise
                 if not self._write_failure:
                     details = {"error": str(error)}
                     log.error("cannot write to the store; keeping changes in memory", extra=details)
@@ -122,7 +126,7 @@ class Store:
                 alerts_committed()
                 if self._write_failure:
                     log.info("writing to the store again")
-                self._unsaved, self._write_failure, self._gave_migrated = _Unsaved(), None, False
+                self._unsaved, self._write_failure = _Unsaved(), None
         if notices:
             self.outbox.on_alerts()
         return notices
@@ -144,10 +148,13 @@ class Store:
         return {os.fsdecode(source): position for source, position in rows}
 
     def migrated(self) -> list[Record]:
-        """Incidents of version 0.1 for the tracker to continue. The next commit ends the offer."""
-        self._gave_migrated = True
-        where = "status != 'withdrawn' AND id IN (SELECT id FROM migrated WHERE owner = ?)"
-        return [each.shown() for each in records.load(self.database, where, (self.database.owner,))]
+        """Incidents of version 0.1 that further flows may join. `Tracker.adopt` takes them."""
+        where = (
+            "id IN (SELECT id FROM migrated WHERE owner = ?)"
+            " AND (status = 'open' OR status = 'closed' AND active_at > ?)"
+        )
+        found = records.load(self.database, where, (self.database.owner, self._clock() - _DAY))
+        return [incident.shown() for incident in found]
 
     def allow_entries(self) -> list[Entry]:
         """Those in force now, from the settings and from triage."""
@@ -271,8 +278,6 @@ class Store:
                 database.run("DELETE FROM positions WHERE (owner, source) = (?, ?)", row)
             else:
                 database.run("REPLACE INTO positions VALUES (?, ?, ?)", (*row, position))
-        if self._gave_migrated:
-            database.run("DELETE FROM migrated WHERE owner = ?", (owner,))
         if abs(now - self._tidied_at) >= _TIDY_EVERY:
             self._tidied_at = now
             records.forget_old(database, now - self._history_seconds, self._history_bytes)

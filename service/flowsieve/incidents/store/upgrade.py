@@ -2,7 +2,6 @@
 
 import logging
 import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,9 +14,6 @@ from flowsieve.incidents.store.database import Database
 from flowsieve.incidents.store.folder import try_lock
 
 log = logging.getLogger(__name__)
-
-# No incident is continued after a longer silence.
-_LONGEST_GAP = 24 * 3600
 
 
 def upgrade(database: Database, root: Path, home: records.Home) -> None:
@@ -64,9 +60,7 @@ def _add(database: Database, incidents: list[StoredIncident], home: records.Home
             continue
         incident.host = home.host_of(incident.record)
         records.save(database, incident, home)
-        recent = time.time() - incident.active_at < _LONGEST_GAP
-        if incident.status == "open" or (incident.status == "closed" and recent):
-            database.run("REPLACE INTO migrated VALUES (?, ?)", (incident.id, database.owner))
+        database.run("REPLACE INTO migrated VALUES (?, ?)", (incident.id, database.owner))
 
 
 def _announced_at(incident: StoredIncident) -> float:
