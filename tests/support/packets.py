@@ -1,5 +1,6 @@
 """Invented packets, the layers that they can be wrapped in, and capture files of them."""
 
+import socket
 import struct
 from ipaddress import ip_address
 
@@ -78,3 +79,10 @@ def pcapng(linked_frames, order="<", digits=6):
         header = struct.pack(order + "5I", links.index(link_type), *ticks, len(frame), len(frame))
         blocks.append(block(6, header + frame))
     return b"".join(blocks)
+
+
+def send_frames(interface, frames):
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as cable:
+        cable.bind((interface, 0))
+        for frame in frames:
+            cable.send(frame)

@@ -19,7 +19,7 @@ class Interface:
         self.name = name
         with open_socket(name) as listener:
             descriptor = listener.fileno()
-            self._meter = MeterProcess(name, ["socket", str(descriptor)], [descriptor])
+            self._meter = MeterProcess(name, ["interface", name, str(descriptor)], [descriptor])
 
     @property
     def counts(self) -> Counter[str]:

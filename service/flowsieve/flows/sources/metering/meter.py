@@ -1,4 +1,4 @@
-"""The meter's program: `file PATH`, or `socket DESCRIPTOR` until standard input stirs or ends.
+"""The meter's program: `file PATH`, or `interface NAME SOCKET` until standard input is readable.
 
 One thread feeds packets through a pipe to NFStream, in the other, which prints the records.
 """
@@ -156,14 +156,16 @@ def _feed_live(ring: Ring, stop: int, feeder: Feeder) -> None:
             end = time.monotonic() + 3 * BLOCK_TIMEOUT_MS / 1000
 
 
-def main(kind: str, source: str) -> None:
+def main(kind: str, source: str, descriptor: str = "") -> None:
     stop = os.dup(0)
     readable, writable = os.pipe()
     os.dup2(readable, 0)  # libpcap reads the file "-" from there.
     feeder = Feeder(os.fdopen(writable, "wb", 1 << 16))
-    live = kind == "socket"
+    live = kind == "interface"
     feed: Callable[[Feeder], None] = (
-        partial(_feed_live, Ring(int(source)), stop) if live else partial(_feed_file, source)
+        partial(_feed_live, Ring(int(descriptor), source), stop)
+        if live
+        else partial(_feed_file, source)
     )
     fed: Future[None] = Future()
 

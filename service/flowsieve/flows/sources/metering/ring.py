@@ -56,9 +56,9 @@ def open_socket(name: str) -> socket.socket:
 
 
 class Ring:
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, name: str) -> None:
         self.socket = socket.socket(fileno=descriptor)
-        self._interface = self.socket.getsockname()[0]
+        self._name = name
         self._memory = mmap.mmap(descriptor, _BLOCK_SIZE * _BLOCKS)
         self._block = 0
 
@@ -81,7 +81,7 @@ class Ring:
     def check(self) -> None:
         """An interface that goes down is heard again when it is up, but not one that is removed."""
         self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-        if self._interface and not self.socket.getsockname()[0]:
+        if self._name != EVERY_INTERFACE and not self.socket.getsockname()[0]:
             raise FlowsieveError("the interface was removed")
 
     def _frames(self, at: int, count: int) -> Iterator[Frame]:
