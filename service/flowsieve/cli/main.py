@@ -25,6 +25,7 @@ COMMANDS = {
     "serve": Command("flowsieve.cli.serve", "classify flows over HTTP"),
     "classify": Command("flowsieve.cli.classify", "classify the flows in files or captures"),
     "stream": Command("flowsieve.cli.stream", "classify flows from Kafka", "kafka"),
+    "alerts": Command("flowsieve.cli.alerts", "try the sinks, or send kept alerts again"),
     "adapt": Command(f"{_TRAINING}.adapt", "fit a bundle to your own network", "train"),
     "train": Command(f"{_TRAINING}.train", "train a recipe and export a bundle", "train"),
     "evaluate": Command(f"{_TRAINING}.evaluate", "score a bundle on labelled flows", "train"),

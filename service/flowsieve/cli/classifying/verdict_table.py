@@ -108,8 +108,6 @@ def _columns(batch: Batch, verdicts: Verdicts) -> dict[str, Any]:
         }
     if counters := verdicts.flows.counters:
         columns["protocol"] = _whole(counters.protocol, highest=255)
-        columns["duration"] = pa.array(counters.duration, mask=~np.isfinite(counters.duration))
-        columns |= {name: _whole(getattr(counters, name), highest=2**62) for name in _COUNTS}
     return columns
 
 
