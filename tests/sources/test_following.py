@@ -82,6 +82,7 @@ def test_a_line_is_read_once_it_is_whole(serve, tmp_path):
     server = serve(log)
     text = tsv(conns(1, 2))
     seen = server.read()
+    assert "does not exist yet" in str(server.failures.pop())
 
     for at in range(0, len(text), 37):
         append(log, text[at : at + 37])

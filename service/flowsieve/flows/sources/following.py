@@ -117,6 +117,7 @@ class Follower:
         on_failure: OnFailure,
     ) -> None:
         self._paths, self._reader, self._on_failure = list(map(Path, paths)), reader, on_failure
+        self._awaited = self._paths
         self._positions = {
             key: msgspec.json.decode(value, type=Position)
             for key, value in saved.items()
@@ -165,6 +166,9 @@ class Follower:
 
     def _list(self) -> list[_File]:
         files: dict[tuple[int, int], _File] = {}
+        self._awaited = [path for path in self._awaited if not os.path.exists(path)]  # noqa: PTH110
+        for path in self._awaited:
+            self._report(UnreadableInputError(f"{path} does not exist yet, or cannot be reached"))
         for path in self._paths:
             for found in folders.files_in(str(path), self._report):
                 file = _File(*found, is_given=found.path == str(path))

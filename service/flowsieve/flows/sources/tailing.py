@@ -17,7 +17,7 @@ from flowsieve.flows.flows import Flows
 from flowsieve.flows.formats import binary
 from flowsieve.flows.formats.compression import chunks_of, is_compressed
 from flowsieve.flows.limits import BATCH_BYTES, MAX_RECORD_BYTES
-from flowsieve.flows.reader import Reader
+from flowsieve.flows.reader import Reader, opened
 from flowsieve.flows.sources.batches import OnFailure
 from flowsieve.flows.sources.files import NEED_A_FILE, SAMPLE_BYTES
 from flowsieve.flows.sources.merging import log_times
@@ -141,6 +141,14 @@ def beginning_of(text: Text, reader: Reader, *, complete: bool) -> Beginning | N
                 header = ends[count] if sum(map(len, found)) == 1 else 0
                 return Beginning(sample[:header], sample[header : ends[count + 1]], found[0])
     raise UnreadableInputError("only logs of one record a line can be followed")
+
+
+def check_followable(path: str, reader: Reader) -> None:
+    """Raise if this file is of a kind that will never give a record."""
+    with opened(path) as stream:
+        if is_compressed(stream.read(8)):
+            raise UnsupportedFormatError("a compressed file does not grow: follow its folder")
+        beginning_of(Text(stream), reader, complete=False)
 
 
 def _parse(text: bytes, reader: Reader) -> list[Flows]:
