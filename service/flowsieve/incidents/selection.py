@@ -57,6 +57,18 @@ class Evidence:
         return len(self.suspects) + len(self.software) + len(self.alerts) + len(self.unaddressed)
 
 
+def has_evidence(verdicts: Verdicts, seen: Seen | None) -> bool:
+    """A quick test for small batches. If it is false, `evidence_of` would find nothing."""
+    if seen is None or not verdicts.manifest.reads_context:
+        return True
+    inputs = by_name(seen.inputs)
+    # An unscored flow has NaN, which fails the comparison too.
+    ordinary = (verdicts.score < _LOWEST_LEAD_SCORE) & (inputs["has_context"] > 0)
+    ordinary &= inputs["service_answered_clients"] != SOFTWARE_CLIENTS
+    notable = seen.is_listed | seen.flows["is_resent"]
+    return bool(seen.alerts or len(seen.tunnel_queries) or (notable | ~ordinary).any())
+
+
 def evidence_of(
     detector: Detector, verdicts: Verdicts, seen: Seen | None, site: str = ""
 ) -> Evidence:

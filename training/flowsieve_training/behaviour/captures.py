@@ -47,10 +47,14 @@ def read_capture(data_set: Connections, file: Path, home: Sequence[str]) -> Capt
         families.append(data_set._codes([flows.table.text(name) for name in columns], classes))
     if not parts:
         raise TrainingDataError(f"{file} has no flows")
-    places = np.array([BENIGN_FLOW, *(FAMILIES.index(each.family) for each in classes), UNLABELLED_FLOW])
+    places = np.array(
+        [BENIGN_FLOW, *(FAMILIES.index(each.family) for each in classes), UNLABELLED_FLOW]
+    )
     entry = catalogue_entry(file) or {}
     name = file.name.partition(".")[0]
-    return Capture(name, entry.get("home", home), np.concatenate(parts), places[np.concatenate(families)])
+    return Capture(
+        name, entry.get("home", home), np.concatenate(parts), places[np.concatenate(families)]
+    )
 
 
 def behaviour_labels(capture: Capture, seen: Seen) -> Indexes:
@@ -73,7 +77,11 @@ def _behaviours(inputs: Records) -> Iterator[tuple[Any, str, Any]]:
     yield "brute-force", "password-guessing", inputs["flows_a_day"] >= np.where(inbound, 2, 7)
     yield "dos", "flood", inputs["destination_failures_a_minute"] + inputs["flows_a_minute"] >= 100
     yield "botnet", "beacon", (inputs["calls"] >= 4) & ~inbound
-    yield "botnet", "control-connection", (inputs["connection_age"] >= 600) & (inputs["calls"] < 4) & ~inbound
+    yield (
+        "botnet",
+        "control-connection",
+        (inputs["connection_age"] >= 600) & (inputs["calls"] < 4) & ~inbound,
+    )
     tunnel = (inputs["port_is_dns"] > 0) & (inputs["flows_a_minute"] + inputs["packets_out"] >= 20)
     yield "botnet", "dns-tunnel", tunnel
     yield "exfiltration", "bulk-upload", inputs["bytes_out_a_day"] >= 1e8

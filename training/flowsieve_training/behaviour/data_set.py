@@ -61,20 +61,28 @@ class Networks(Connections):
         files = [file for file in files if file.name.partition(".")[0] not in self.leave_out]
         parts = list(self._examples(files, progress))
         names = tuple(dict.fromkeys(name for name, _ in parts))
-        sources = np.repeat([names.index(name) for name, _ in parts], [len(each.labels) for _, each in parts])
+        sources = np.repeat(
+            [names.index(name) for name, _ in parts], [len(each.labels) for _, each in parts]
+        )
         return LabelledFlows(
             view=self.view,
             inputs=INPUTS,
-            classes=tuple(AttackClass(name=name, family=each.family) for name, each in BEHAVIOURS.items()),
+            classes=tuple(
+                AttackClass(name=name, family=each.family) for name, each in BEHAVIOURS.items()
+            ),
             source_names=names,
             features=np.concatenate([each.inputs for _, each in parts]),
             labels=np.concatenate([each.labels for _, each in parts]),
             sources=sources,
             official_test=np.array(names)[sources] == SIMULATED_TEST,
-            files={f"{file.resolve().parent.name}/{file.name}": file_digest(file) for file in files},
+            files={
+                f"{file.resolve().parent.name}/{file.name}": file_digest(file) for file in files
+            },
         )
 
-    def _examples(self, files: Sequence[Path], progress: Progress) -> Iterator[tuple[str, Examples]]:
+    def _examples(
+        self, files: Sequence[Path], progress: Progress
+    ) -> Iterator[tuple[str, Examples]]:
         for number, file in enumerate(files):
             progress("Reading", number / len(files))
             capture = read_capture(self, file, self.home)
@@ -82,12 +90,16 @@ class Networks(Connections):
             labels, flows = behaviour_labels(capture, seen), capture.flows
             random = np.random.default_rng(self.seed)
             services = mix(flows["destination"], flows["port"])
-            benign, attacks = (np.where(kept, labels, LEFT_OUT) for kept in (labels == 0, labels > 0))
+            benign, attacks = (
+                np.where(kept, labels, LEFT_OUT) for kept in (labels == 0, labels > 0)
+            )
             yield capture.name, choose_examples(seen, benign, services, _ROWS_A_SERVICE, random)
             yield capture.name, choose_examples(seen, attacks, labels, _ROWS_AN_ATTACK, random)
             infected = (labels > 0) & seen.flows["source_is_home"]
             for planting in range(self.plantings * (not infected.any())):
-                if planted := planted_examples(flows, capture.home, [self.seed, 1, planting, len(flows)]):
+                if planted := planted_examples(
+                    flows, capture.home, [self.seed, 1, planting, len(flows)]
+                ):
                     yield capture.name, planted
         progress("Reading", 1)
         for number in range(self.simulated_sites):

@@ -46,7 +46,8 @@ def choose_examples(
     rows = np.union1d(rows, _drawn(weights * suspicious, activities, most, random))
     alone = _alone(seen.flows, labels, rows[random.random(len(rows)) < _ALONE_SHARE], random)
     return Examples(
-        np.concatenate([seen.inputs[rows], alone.inputs]), np.concatenate([labels[rows], alone.labels])
+        np.concatenate([seen.inputs[rows], alone.inputs]),
+        np.concatenate([labels[rows], alone.labels]),
     )
 
 
@@ -79,7 +80,9 @@ def _spread(inputs: Records) -> Floats:
 def _looks_suspicious(inputs: Records) -> Mask:
     """False alerts come from the rare benign flows that are like attacks, so these count more."""
     lonely = (inputs["service_clients"] <= 3) & (inputs["destination_is_home"] == 0)
-    repeated = (inputs["calls"] >= 4) | (inputs["connection_age"] > 600) | (inputs["bytes_out"] > 1e7)
+    repeated = (
+        (inputs["calls"] >= 4) | (inputs["connection_age"] > 600) | (inputs["bytes_out"] > 1e7)
+    )
     failing = inputs["failed_ports_a_day"] + inputs["failed_hosts_an_hour"] >= 5
     busy = (inputs["flows_a_minute"] > 20) | (inputs["destination_failures_a_minute"] > 40)
     suspicious: Mask = (lonely & repeated) | failing | busy
@@ -93,10 +96,16 @@ def _alone(flows: Records, labels: Indexes, rows: Indexes, random: np.random.Gen
     inputs = own_inputs(flows)
     own = by_name(inputs)
     is_probe = np.isin(labels, _PROBES) & (own["has_failed"] > 0) & (own["is_udp"] == 0)
-    is_whole = np.isin(labels, _WHOLE_IN_ONE_FLOW) & (own["packets_out"] >= 100) & (flows["port"] != NO_PORT)
+    is_whole = (
+        np.isin(labels, _WHOLE_IN_ONE_FLOW)
+        & (own["packets_out"] >= 100)
+        & (flows["port"] != NO_PORT)
+    )
     is_whole |= (labels == LABELS.index("flood")) & (own["packets_out"] >= 1e5)
     # A lone SYN is called a probe whoever sent it, since its sender is unknown.
-    attempt = (own["has_failed"] > 0) & (own["is_tcp"] > 0) & (own["packets_back"] <= own["packets_out"])
+    attempt = (
+        (own["has_failed"] > 0) & (own["is_tcp"] > 0) & (own["packets_back"] <= own["packets_out"])
+    )
     attempt &= (own["lacks_handshake"] == 0) & (own["duration"] < 200) & (own["packets_out"] > 0)
     kept = (is_probe | is_whole | ((labels == 0) & ~attempt)) & (own["sampling_rate"] == 0)
     return Examples(inputs[kept], np.where(is_probe, LABELS.index("probe"), labels)[kept])

@@ -11,7 +11,12 @@ from flowsieve_training.core.model import Fitted
 from flowsieve_training.core.steps import ColumnStep, Transform
 from flowsieve_training.core.task import Task
 from flowsieve_training.models.default.distillation import DistillationSet
-from flowsieve_training.models.default.layers import Weights, build_network, probabilities, random_weights
+from flowsieve_training.models.default.layers import (
+    Weights,
+    build_network,
+    probabilities,
+    random_weights,
+)
 from flowsieve_training.models.default.network import RampNetwork, calibrate
 from flowsieve_training.models.keras_runtime import predict, start_seeded
 
@@ -28,7 +33,9 @@ class CappedLog(ColumnStep):
     def fit(self, task: Task) -> Transform:
         features = task.train.features
         sample = features[:: max(len(features) // _FITTED_ROWS, 1)]
-        units = np.array([np.quantile(each[each > 0], 0.05) if each.any() else 1 for each in sample.T])
+        units = np.array(
+            [np.quantile(each[each > 0], 0.05) if each.any() else 1 for each in sample.T]
+        )
         units = units.clip(_SMALLEST_UNIT, 1)
         logs = np.log(sample + units)
         # A rare flag would otherwise be tens of deviations away.
@@ -57,7 +64,9 @@ class BehaviourNetwork(RampNetwork):
         widths = (*self.widths, 1 if binary else len(task.classes) + 1)
         network = build_network(random_weights(first, widths, random))
         network.layers[0].trainable = True
-        examples = DistillationSet.synthetic(task.train.features, task.train.labels, share=1, weight=1)
+        examples = DistillationSet.synthetic(
+            task.train.features, task.train.labels, share=1, weight=1
+        )
         if binary:
             examples.weights[task.train.labels == 0] *= self.benign_weight
         history = self._learn(network, task, examples, random)

@@ -7,7 +7,13 @@ import numpy as np
 from flowsieve.arrays import Indexes
 from flowsieve.context.networks import MAPPED, PRIVATE, home_ranges
 from flowsieve.context.records import HOUR, Records
-from flowsieve_training.behaviour.examples import LABELS, LEFT_OUT, Examples, choose_examples, observe
+from flowsieve_training.behaviour.examples import (
+    LABELS,
+    LEFT_OUT,
+    Examples,
+    choose_examples,
+    observe,
+)
 from flowsieve_training.simulation.exporters import Exported, Exporter, export, name_events
 from flowsieve_training.simulation.scenarios import add_attacks, add_ordinary_traffic, random_site
 from flowsieve_training.simulation.sessions import Chance
@@ -27,13 +33,17 @@ def simulated_examples(seed: list[int]) -> Examples:
     home = _WRONG_HOME if chance.happens(0.06) else PRIVATE
     seen = observe(exported.flows, home, name_events(exported) if named else None)
     activities = exported.connections["activity"]
-    return choose_examples(seen, labels_of(site, exported), activities, _ROWS_AN_ACTIVITY, chance.numbers)
+    return choose_examples(
+        seen, labels_of(site, exported), activities, _ROWS_AN_ACTIVITY, chance.numbers
+    )
 
 
 def planted_examples(clean: Records, home: Sequence[str], seed: list[int]) -> Examples | None:
     """Let the busiest hosts of a clean capture attack, among their own real traffic."""
     at_home = home_ranges(home).kinds_of(clean["source"], clean["source_high"]) != 0
-    hosts, counts = np.unique(clean["source"][at_home & (clean["source_high"] == 0)], return_counts=True)
+    hosts, counts = np.unique(
+        clean["source"][at_home & (clean["source_high"] == 0)], return_counts=True
+    )
     begin = np.nanmin(clean["start"])
     hours = (np.nanmax(clean["start"]) - begin) / HOUR
     if not len(hosts) or not 0.25 < hours < 1000:
@@ -53,7 +63,9 @@ def planted_examples(clean: Records, home: Sequence[str], seed: list[int]) -> Ex
     labels = np.concatenate([np.full(len(clean), LEFT_OUT), labels_of(site, exported)])
     activities = np.concatenate([np.zeros(len(clean), int), exported.connections["activity"]])
     seen = observe(flows[order], [*(home or PRIVATE), own])
-    return choose_examples(seen, labels[order], activities[order], _ROWS_AN_ACTIVITY, chance.numbers)
+    return choose_examples(
+        seen, labels[order], activities[order], _ROWS_AN_ACTIVITY, chance.numbers
+    )
 
 
 def labels_of(site: Site, exported: Exported) -> Indexes:

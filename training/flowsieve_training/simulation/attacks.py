@@ -43,7 +43,9 @@ def _probes(chance: Chance, count: int, open_share: float, protocol: int) -> Sha
     if protocol == ICMP:
         return sessions.pings(chance, is_open)
     if protocol == UDP:
-        return sessions.datagrams(chance.one_of(1, 2), chance.one_of(28, 28, chance.scale(40, 440)), is_open, 120, 0)
+        return sessions.datagrams(
+            chance.one_of(1, 2), chance.one_of(28, 28, chance.scale(40, 440)), is_open, 120, 0
+        )
     closed = np.where(chance.happens(chance.one_of(0, 0, 1, 1, 0.3), count), REFUSED, SILENT)
     return sessions.attempts(chance, np.where(is_open, ANSWERED, closed), by_scanner=True)
 
@@ -68,20 +70,35 @@ def port_scan(site: Site) -> None:
     times = paced(site, len(ports), chance.scale(20, 1200) if slow else chance.scale(0.0003, 10))
     shape = _probes(chance, len(ports), chance.scale(0.002, 0.1), chance.one_of(*[TCP] * 5, UDP))
     early = 9 if slow else 5
-    site.add("port-scan", times, source, targets[order], ports[order], shape, source_port=_scanner_port(chance), early=early)
+    site.add(
+        "port-scan",
+        times,
+        source,
+        targets[order],
+        ports[order],
+        shape,
+        source_port=_scanner_port(chance),
+        early=early,
+    )
 
 
 def sweep(site: Site) -> None:
     chance, source = site.chance, _attacker(site, 0.2)
     count, protocol = chance.count(25, 4000), chance.weighted({TCP: 0.75, ICMP: 0.15, UDP: 0.1})
     worm = site.is_inside(source) and chance.happens(0.4)
-    targets = site.outside(count) if worm else site.inside(np.arange(count) + chance.one_of(0, 0, 5000))
+    targets = (
+        site.outside(count) if worm else site.inside(np.arange(count) + chance.one_of(0, 0, 5000))
+    )
     port = chance.one_of(*_COMMON_PORTS[:16], 445, 22, 23, chance.odd_port())
     port = {UDP: chance.one_of(161, 137, 1900, chance.odd_port()), ICMP: 0}.get(protocol, port)
-    times = paced(site, count, chance.scale(0.001, 5) if chance.happens(0.75) else chance.scale(5, 600))
+    times = paced(
+        site, count, chance.scale(0.001, 5) if chance.happens(0.75) else chance.scale(5, 600)
+    )
     shape = _probes(chance, count, chance.scale(0.005, 0.1 if worm else 0.4), protocol)
     early = 25 if worm and port in (80, 443, 53, 25) else 7
-    site.add("sweep", times, source, targets, port, shape, source_port=_scanner_port(chance), early=early)
+    site.add(
+        "sweep", times, source, targets, port, shape, source_port=_scanner_port(chance), early=early
+    )
 
 
 def background_probes(site: Site, exposed: Values) -> None:
@@ -93,20 +110,36 @@ def background_probes(site: Site, exposed: Values) -> None:
         size = int(count * share) + 1
         sources = strangers[(chance.numbers.random(size) ** 2.5 * len(strangers)).astype(int)]
         ports = np.where(sources % 2, _COMMON_PORTS[sources % 34], chance.scale(80, 65_000, size))
-        shape = _probes(chance, size, 0.5 * chance.happens(0.3) if protocol == ICMP else 0.01, protocol)
-        site.add("probe", site.random_times(size), sources, chance.each_of(exposed, size), ports, shape)
+        shape = _probes(
+            chance, size, 0.5 * chance.happens(0.3) if protocol == ICMP else 0.01, protocol
+        )
+        site.add(
+            "probe", site.random_times(size), sources, chance.each_of(exposed, size), ports, shape
+        )
     for _ in range(chance.count(1, 3)):  # Some keep knocking at one closed port.
         size = chance.count(5, 300)
         times = paced(site, size, chance.scale(0.5, 600))
         port = chance.one_of(*_COMMON_PORTS, chance.odd_port())
-        site.add("probe", times, site.outside(1), exposed[0], port, _probes(chance, size, 0, TCP), source_port=_scanner_port(chance))
+        site.add(
+            "probe",
+            times,
+            site.outside(1),
+            exposed[0],
+            port,
+            _probes(chance, size, 0, TCP),
+            source_port=_scanner_port(chance),
+        )
 
 
 def _logins(chance: Chance, count: int, port: int, every: float) -> Shape:
     """A session for each guess or few guesses. Busy servers drop some after their banner."""
     spread = chance.one_of(0.001, 0.01, 0.04)
     if port in (22, 2222, 3389) or chance.happens(0.25):
-        sent, received, rounds = chance.scale(700, 3500), chance.scale(1000, 4500), chance.count(4, 14)
+        sent, received, rounds = (
+            chance.scale(700, 3500),
+            chance.scale(1000, 4500),
+            chance.count(4, 14),
+        )
         lasted = chance.scale(0.2, 15)
     else:
         sent, received, rounds = chance.scale(40, 900), chance.scale(50, 900), chance.count(1, 6)
@@ -117,7 +150,12 @@ def _logins(chance: Chance, count: int, port: int, every: float) -> Shape:
         shape = shape._replace(packets_out=rounds + 1, packets_back=rounds + 1)
     dropped = sessions.tcp(chance, chance.between(20, 60), chance.between(20, 45), 0.01)
     if chance.happens(0.5):
-        dropped = dropped._replace(packets_out=3, packets_back=3, bytes_out=chance.between(195, 230), bytes_back=chance.between(150, 210))
+        dropped = dropped._replace(
+            packets_out=3,
+            packets_back=3,
+            bytes_out=chance.between(195, 230),
+            bytes_back=chance.between(150, 210),
+        )
     return sessions.either(chance.happens(chance.one_of(0, 0, 0, 0.1, 0.9), count), dropped, shape)
 
 
@@ -132,11 +170,23 @@ def password_guessing(site: Site) -> None:
     port, count = _login_port(chance), chance.count(25, 2000)
     # Off the login ports only speed tells guessing from a program's polling.
     every = chance.scale(0.005, 60 if port in (21, 22, 23, 3389, 5900) else 1.5)
-    targets = _victim(site, source, 0.1) + chance.numbers.integers(chance.one_of(1, 1, 2, 4), size=count)
+    targets = _victim(site, source, 0.1) + chance.numbers.integers(
+        chance.one_of(1, 1, 2, 4), size=count
+    )
     times = paced(site, count, every)
     if chance.happens(0.4):  # Several at a time.
-        times = times[np.arange(count) // (width := chance.one_of(4, 8, 16)) * width] + chance.between(0, 0.05, count)
-    site.add("password-guessing", times, source, targets, port, _logins(chance, count, port, every), early=7)
+        times = times[
+            np.arange(count) // (width := chance.one_of(4, 8, 16)) * width
+        ] + chance.between(0, 0.05, count)
+    site.add(
+        "password-guessing",
+        times,
+        source,
+        targets,
+        port,
+        _logins(chance, count, port, every),
+        early=7,
+    )
 
 
 def background_guessing(site: Site, server: int) -> None:
@@ -147,7 +197,16 @@ def background_guessing(site: Site, server: int) -> None:
         count, every = chance.count(5, 250), chance.scale(1, 400)
         shape = _logins(chance, count, port, every)
         times = paced(site, count, every)
-        site.add("password-guessing", times, site.outside(1), server, port, shape, early=1, same_activity=number % 15 > 0)
+        site.add(
+            "password-guessing",
+            times,
+            site.outside(1),
+            server,
+            port,
+            shape,
+            early=1,
+            same_activity=number % 15 > 0,
+        )
 
 
 def password_spraying(site: Site) -> None:
@@ -157,17 +216,32 @@ def password_spraying(site: Site) -> None:
     times = paced(site, len(targets), chance.scale(0.05, 60))
     # A server that has always done this is monitoring, so at a capture's start nobody can tell.
     early = (np.arange(len(times)) < 8) | (times < HOUR / 4)
-    site.add("password-spraying", times, source, targets, port, _logins(chance, len(times), port, 1), early=early)
+    site.add(
+        "password-spraying",
+        times,
+        source,
+        targets,
+        port,
+        _logins(chance, len(times), port, 1),
+        early=early,
+    )
 
 
 def flood(site: Site) -> None:
     chance, source = site.chance, _attacker(site, 0.6)
     target, count = _victim(site, source, 0.7), chance.count(600, 12_000)
     times = paced(site, count, chance.scale(0.0001, 0.08))
-    sources = chance.one_of(source, site.outside(count), chance.each_of(site.outside(chance.count(5, 500)), count))
+    sources = chance.one_of(
+        source, site.outside(count), chance.each_of(site.outside(chance.count(5, 500)), count)
+    )
     sources = sources if site.is_inside(target) else source
-    port, source_port = chance.one_of(80, 443, 80, 53, 22, chance.odd_port()), chance.numbers.integers(1024, 65_535, count)
-    kind = chance.weighted({"syn": 0.35, "ack": 0.1, "udp": 0.2, "reflected": 0.1, "requests": 0.12, "stream": 0.13})
+    port, source_port = (
+        chance.one_of(80, 443, 80, 53, 22, chance.odd_port()),
+        chance.numbers.integers(1024, 65_535, count),
+    )
+    kind = chance.weighted(
+        {"syn": 0.35, "ack": 0.1, "udp": 0.2, "reflected": 0.1, "requests": 0.12, "stream": 0.13}
+    )
     if kind == "syn":
         outcome = chance.one_of(SILENT, SILENT, REFUSED, ANSWERED)
         shape = sessions.attempts(chance, np.full(count, outcome), by_scanner=True)
@@ -177,20 +251,45 @@ def flood(site: Site) -> None:
         shape = Shape(TCP, 0, packets, 0, packets * chance.one_of(40, 52), 0, ANSWERED)
         source_port = chance.one_of(source_port, chance.each_of(source_port[:100], count))
     elif kind == "udp":
-        shape = sessions.datagrams(chance.count(1, 30), chance.scale(40, 1500), 0, 0, chance.scale(0.001, 5), chance.one_of(UDP, UDP, UDP, ICMP))
-        port = chance.one_of(port, port, chance.numbers.integers(1, 65_535, count)) if shape.bytes_out > 500 else port
+        shape = sessions.datagrams(
+            chance.count(1, 30),
+            chance.scale(40, 1500),
+            0,
+            0,
+            chance.scale(0.001, 5),
+            chance.one_of(UDP, UDP, UDP, ICMP),
+        )
+        port = (
+            chance.one_of(port, port, chance.numbers.integers(1, 65_535, count))
+            if shape.bytes_out > 500
+            else port
+        )
     elif kind == "reflected":
-        target, sources = site.servers[0], chance.each_of(site.outside(chance.count(200, 5000)), count)
-        shape = sessions.datagrams(chance.count(1, 200), chance.scale(440, 1500), 0, 0, chance.scale(0.01, 20))
+        target, sources = (
+            site.servers[0],
+            chance.each_of(site.outside(chance.count(200, 5000)), count),
+        )
+        shape = sessions.datagrams(
+            chance.count(1, 200), chance.scale(440, 1500), 0, 0, chance.scale(0.01, 20)
+        )
         port, source_port = source_port, chance.one_of(53, 123, 389, 19, 1900, 11_211)
     elif kind == "requests":
         sources = chance.each_of(site.outside(chance.count(1, 12)), count)
-        target, port, times = site.servers[0], chance.one_of(80, 443), paced(site, count, chance.scale(0.0005, 0.02))
-        sizes = (chance.around(chance.scale(*limits), 0.03, count) for limits in ((100, 900), (200, 12_000)))
+        target, port, times = (
+            site.servers[0],
+            chance.one_of(80, 443),
+            paced(site, count, chance.scale(0.0005, 0.02)),
+        )
+        sizes = (
+            chance.around(chance.scale(*limits), 0.03, count)
+            for limits in ((100, 900), (200, 12_000))
+        )
         shape = sessions.tcp(chance, *sizes, chance.around(chance.scale(0.01, 60), 0.6, count))
     else:
         packets, times, source_port = chance.scale(1e5, 2e7), times[: chance.count(1, 4)], None
         sources, rate = source, chance.scale(2500, 3e5)
-        shape = sessions.datagrams(packets, chance.scale(40, 1500), 0, 0, packets / rate, chance.one_of(UDP, UDP, ICMP))
+        shape = sessions.datagrams(
+            packets, chance.scale(40, 1500), 0, 0, packets / rate, chance.one_of(UDP, UDP, ICMP)
+        )
     early = 0 if kind == "stream" else 150 if kind in ("requests", "reflected") else 60
     site.add("flood", times, sources, target, port, shape, source_port=source_port, early=early)

@@ -43,7 +43,9 @@ class Exporter:
         if kind == "zeek":
             return cls(drops_own_packets=chance.happens(0.1), **habits)
         if kind == "meter":
-            timeouts = chance.one_of((120, 1800), (120, 1800), (600, np.inf), (np.inf, np.inf), (30, 300))
+            timeouts = chance.one_of(
+                (120, 1800), (120, 1800), (600, np.inf), (np.inf, np.inf), (30, 300)
+            )
             return cls(*timeouts, has_states=False, has_flags=chance.happens(0.35), **habits)
         return cls(
             *chance.one_of((15, 60), (15, 1800), (60, 300), (np.inf, np.inf)),
@@ -105,27 +107,37 @@ def _cut(made: Records, exporter: Exporter, chance: Chance) -> tuple[Records, Va
     cut, (split,) = made[origin], (pieces[origin] > 1).nonzero()
     own = origin[split]
     cut["start"][split] += number[split] * (step[own] + chance.between(0, 0.002) * step[own])
-    cut["duration"][split] = np.where(idle[own] | retried[own], 0.05, step[own] - made["quiet_seconds"][own])
+    cut["duration"][split] = np.where(
+        idle[own] | retried[own], 0.05, step[own] - made["quiet_seconds"][own]
+    )
     for side in ("out", "back"):
         packets = made[f"packets_{side}"][own]
         share = np.ceil(packets / pieces[own] - 0.3).clip(packets > 0)
         cut[f"packets_{side}"][split] = share
         cut[f"bytes_{side}"][split] = share * made[f"bytes_{side}"][own] / packets.clip(1)
-    piece = np.where((pieces[origin] == 1) | retried[origin], _WHOLE, np.where(number, _MIDDLE, _FIRST))
+    piece = np.where(
+        (pieces[origin] == 1) | retried[origin], _WHOLE, np.where(number, _MIDDLE, _FIRST)
+    )
     return cut, piece
 
 
-def _mark_outcomes(flows: Records, made: Records, piece: Values, exporter: Exporter, site: Site) -> None:
+def _mark_outcomes(
+    flows: Records, made: Records, piece: Values, exporter: Exporter, site: Site
+) -> None:
     tcp, outcome = flows["protocol"] == TCP, made["outcome"]
     midway = (piece == _MIDDLE) | ((outcome == ANSWERED) & (made["packets_back"] == 0))
     # Some connections were open before the capture began.
     midway |= (made["duration"] > 600) & (made["start"] < 100) & (made["source_port"] % 2 == 0)
     cases = [~tcp, midway, outcome == SILENT, outcome == REFUSED]
     if exporter.has_states:
-        flows["state"] = np.select(cases, [0, *map(STATES.index, ("OTH", "S0", "REJ"))], STATES.index("SF"))
+        flows["state"] = np.select(
+            cases, [0, *map(STATES.index, ("OTH", "S0", "REJ"))], STATES.index("SF")
+        )
     if exporter.has_flags:
         refused = _SYN | (_RST | _ACK) * (exporter.sides == "together")
-        flows["tcp_flags"] = np.select(cases, [0, _ACK | _PSH, _SYN, refused], _SYN | _ACK | _PSH | _FIN)
+        flows["tcp_flags"] = np.select(
+            cases, [0, _ACK | _PSH, _SYN, refused], _SYN | _ACK | _PSH | _FIN
+        )
     if exporter.drops_own_packets:
         own = site.is_inside(made["source"]) & (flows["packets_back"] > 0)
         flows["packets_out"][own] = flows["bytes_out"][own] = 0
@@ -140,7 +152,9 @@ def _reversed(flows: Records) -> Records:
     return turned
 
 
-def _one_way(flows: Records, made: Records, exporter: Exporter, site: Site) -> tuple[Records, Values, Values]:
+def _one_way(
+    flows: Records, made: Records, exporter: Exporter, site: Site
+) -> tuple[Records, Values, Values]:
     (answered,) = ((flows["packets_back"] > 0) & (exporter.sides != "requests")).nonzero()
     replies = _reversed(flows[answered])
     replies["start"] += site.chance.one_of(0, 1) * site.chance.around(0.01, 1, len(replies))
@@ -151,7 +165,11 @@ def _one_way(flows: Records, made: Records, exporter: Exporter, site: Site) -> t
         replies["destination"][outbound] = site.outside(1)[0] | MAPPED
     both = np.concatenate([flows, replies])
     both["packets_back"] = both["bytes_back"] = np.nan
-    return both, np.concatenate([np.arange(len(flows)), answered]), np.arange(len(both)) >= len(flows)
+    return (
+        both,
+        np.concatenate([np.arange(len(flows)), answered]),
+        np.arange(len(both)) >= len(flows),
+    )
 
 
 def _sample(flows: Records, rate: int, chance: Chance) -> Values:

@@ -17,7 +17,9 @@ def outage(site: Site) -> None:
     chance = site.chance
     begin = chance.between(0.1, 0.9) * site.seconds
     end = begin + chance.scale(120, 4 * HOUR)
-    ordinary = [part for part in site.parts if len(part) and site.labels[part["activity"][0]] == BENIGN]
+    ordinary = [
+        part for part in site.parts if len(part) and site.labels[part["activity"][0]] == BENIGN
+    ]
     ordinary = [part for part in ordinary if site.is_inside(part["source"][0])]
     if not ordinary:
         return
@@ -26,7 +28,9 @@ def outage(site: Site) -> None:
     whole_link, outcome = chance.happens(0.35), chance.one_of(SILENT, SILENT, REFUSED)
     failed = []
     for part in ordinary:
-        struck = ~site.is_inside(part["destination"]) if whole_link else part["destination"] == server
+        struck = (
+            ~site.is_inside(part["destination"]) if whole_link else part["destination"] == server
+        )
         struck &= (part["start"] >= begin) & (part["start"] < end)
         if struck.any():
             part[struck] = _failed(site, part[struck], SILENT if whole_link else outcome)
@@ -49,9 +53,13 @@ def outage(site: Site) -> None:
 
 def _failed(site: Site, connections: Records, outcome: int) -> Records:
     size = connections["bytes_out"] / connections["packets_out"].clip(1)
-    lost = sessions.datagrams(site.chance.count(1, 4), size, 0, 0, 2)._replace(protocol=connections["protocol"])
+    lost = sessions.datagrams(site.chance.count(1, 4), size, 0, 0, 2)._replace(
+        protocol=connections["protocol"]
+    )
     attempt = sessions.attempts(site.chance, np.full(len(connections), outcome))
-    for name, values in sessions.either(connections["protocol"] == TCP, attempt, lost)._asdict().items():
+    for name, values in (
+        sessions.either(connections["protocol"] == TCP, attempt, lost)._asdict().items()
+    ):
         connections[name] = values
     return connections
 
@@ -70,7 +78,9 @@ def retired_service(site: Site) -> None:
         port = chance.one_of(443, 443, 80, 5228)
     else:
         return
-    times, sources = site.schedule(users, timer(chance), chance.one_of(0, 0.1, 0.8), chance.count(10, 8000))
+    times, sources = site.schedule(
+        users, timer(chance), chance.one_of(0, 0.1, 0.8), chance.count(10, 8000)
+    )
     shape = sessions.attempts(chance, np.full(len(times), chance.one_of(SILENT, SILENT, REFUSED)))
     site.add(BENIGN, times, sources, servers, port, shape)
 
@@ -83,7 +93,13 @@ def brief_failures(site: Site) -> None:
     shape = sessions.attempts(chance, np.full(count, chance.one_of(SILENT, REFUSED)))
     port = chance.one_of(443, 443, 80, chance.odd_port())
     servers = chance.each_of(site.outside(chance.count(1, 4)), count)
-    site.add(BENIGN, begin + chance.between(0, chance.scale(2, 90), count), source, servers, port, shape)
-    ports = chance.some(np.array([80, 443, 445, 139, 515, 631, 9100, 8080, 5900, 22]), chance.count(1, 4))
+    site.add(
+        BENIGN, begin + chance.between(0, chance.scale(2, 90), count), source, servers, port, shape
+    )
+    ports = chance.some(
+        np.array([80, 443, 445, 139, 515, 631, 9100, 8080, 5900, 22]), chance.count(1, 4)
+    )
     shape = sessions.attempts(chance, np.full(len(ports), chance.one_of(SILENT, REFUSED)))
-    site.add(BENIGN, begin + chance.between(0, 5, len(ports)), source, site.servers[1], ports, shape)
+    site.add(
+        BENIGN, begin + chance.between(0, 5, len(ports)), source, site.servers[1], ports, shape
+    )

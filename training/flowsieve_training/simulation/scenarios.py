@@ -9,7 +9,9 @@ from flowsieve_training.simulation.site import Site
 def random_site(chance: Chance) -> Site:
     """Most are small, as real captures are. Large ones are watched for a shorter time."""
     low, high = chance.weighted({(1, 5): 0.5, (5, 60): 0.3, (60, 800): 0.17, (800, 6000): 0.03})
-    hours = chance.scale(0.3, 4) if chance.happens(0.25) else chance.scale(8, 100 if low < 60 else 30)
+    hours = (
+        chance.scale(0.3, 4) if chance.happens(0.25) else chance.scale(8, 100 if low < 60 else 30)
+    )
     return Site(chance, chance.count(low, high), hours)
 
 

@@ -15,18 +15,31 @@ def directory(site: Site, most: int) -> None:
     for port in (88, 389, 445, 135, int(chance.between(49_152, 49_700))):
         every = chance.one_of(900, 900, 1800, 5400)
         times, sources = site.schedule(site.hosts, every, chance.one_of(0, 0.3, 0.9), most // 15)
-        burst = np.repeat(np.arange(len(times)), chance.numbers.geometric(chance.between(0.15, 1), len(times)))
+        burst = np.repeat(
+            np.arange(len(times)), chance.numbers.geometric(chance.between(0.15, 1), len(times))
+        )
         count, spread = len(burst), chance.one_of(0.01, 0.3, 0.8)
         sizes = (chance.around(chance.scale(200, 4000), spread, count) for _ in range(2))
-        shape = sessions.tcp(chance, *sizes, chance.around(chance.scale(0.005, 30), 0.5, count), chance.count(1, 8))
-        site.add(BENIGN, times[burst] + chance.around(0.1, 1.5, count), sources[burst], controller, port, shape)
+        shape = sessions.tcp(
+            chance, *sizes, chance.around(chance.scale(0.005, 30), 0.5, count), chance.count(1, 8)
+        )
+        site.add(
+            BENIGN,
+            times[burst] + chance.around(0.1, 1.5, count),
+            sources[burst],
+            controller,
+            port,
+            shape,
+        )
 
 
 def internal_service(site: Site, most: int) -> None:
     """File shares, intranet pages, printers and agents, used by one host or by all."""
     chance = site.chance
     users = chance.some(site.hosts, chance.count(1, len(site.hosts)))
-    port = chance.one_of(445, 445, 443, 80, 8080, 9100, 3389, 22, 1433, chance.odd_port(), chance.odd_port())
+    port = chance.one_of(
+        445, 445, 443, 80, 8080, 9100, 3389, 22, 1433, chance.odd_port(), chance.odd_port()
+    )
     servers = chance.some(site.servers, chance.count(1, 5))
     if chance.happens(0.5):
         jitter = chance.one_of(0, 0, 0.2) if len(users) > 3 or port not in (22, 3389, 1433) else 0
@@ -47,7 +60,13 @@ def database(site: Site) -> None:
     times = chance.numbers.exponential(pace, count).cumsum() + chance.between(0, 60)
     sent = chance.around(chance.scale(300, 4000), chance.between(0.1, 0.6), count)
     received = chance.around(chance.scale(500, 20_000), chance.between(0.25, 1.5), count)
-    shape = sessions.tcp(chance, sent, received, chance.around(chance.scale(0.002, 0.3), 0.7, count), chance.count(2, 8))
+    shape = sessions.tcp(
+        chance,
+        sent,
+        received,
+        chance.around(chance.scale(0.002, 0.3), 0.7, count),
+        chance.count(2, 8),
+    )
     port = chance.one_of(3306, 5432, 1433, 6379, 27017, 389, 8080, 443, chance.odd_port())
     clients = chance.each_of(site.servers[1:][: chance.count(1, 4)], count)
     site.add(BENIGN, times, clients, site.servers[0], port, shape)
@@ -65,7 +84,10 @@ def monitoring(site: Site, most: int) -> None:
         phases = chance.between(0, every / 20 if together else every, len(targets))
         times = (phases[:, None] + every * np.arange(rounds)).ravel()
         checked = np.repeat(targets, rounds)
-        up, port = checked * 31 % 100 >= 100 * off, chance.one_of(0, 161, 22, 135, 5985, 445, 443, 10_050, 9100)
+        up, port = (
+            checked * 31 % 100 >= 100 * off,
+            chance.one_of(0, 161, 22, 135, 5985, 445, 443, 10_050, 9100),
+        )
         if port == 0:
             shape = sessions.pings(chance, up)
         elif port == 161:
@@ -83,7 +105,14 @@ def administration(site: Site) -> None:
     shape = sessions.tcp(chance, *sizes, chance.around(chance.scale(5, 1500), 1, count), 25)
     source = site.outside(1) if chance.happens(0.25) else site.hosts[0]
     targets = chance.each_of(site.servers[: chance.count(1, 20)], count)
-    site.add(BENIGN, site.random_times(count, at_work=True), source, targets, chance.one_of(22, 3389, 5985), shape)
+    site.add(
+        BENIGN,
+        site.random_times(count, at_work=True),
+        source,
+        targets,
+        chance.one_of(22, 3389, 5985),
+        shape,
+    )
 
 
 def collectors(site: Site, most: int) -> None:
@@ -92,13 +121,33 @@ def collectors(site: Site, most: int) -> None:
     senders = chance.some(site.hosts, chance.count(1, len(site.hosts)))
     times, sources = site.schedule(senders, chance.scale(5, 600), 0.9, most)
     packets = chance.around(chance.scale(1, 300), 0.8, len(times))
-    shape = sessions.datagrams(packets, chance.around(chance.scale(120, 1200), 0.3, len(times)), 0, 0, packets.clip(0, 60) - 0.5 * (packets > 0.5))
-    site.add(BENIGN, times, sources, site.servers[1], chance.one_of(514, 2055, 162, chance.odd_port()), shape._replace(duration=np.abs(shape.duration)))
+    shape = sessions.datagrams(
+        packets,
+        chance.around(chance.scale(120, 1200), 0.3, len(times)),
+        0,
+        0,
+        packets.clip(0, 60) - 0.5 * (packets > 0.5),
+    )
+    site.add(
+        BENIGN,
+        times,
+        sources,
+        site.servers[1],
+        chance.one_of(514, 2055, 162, chance.odd_port()),
+        shape._replace(duration=np.abs(shape.duration)),
+    )
     senders = senders[:200]
     size = chance.around(chance.scale(1e7, 2e10), 1, len(senders))
     times = site.random_times(1) + chance.between(0, HOUR, len(senders))
     shape = sessions.tcp(chance, size, size / 4000, size / 3e7, 5)
-    site.add(BENIGN, times, senders, site.servers[1], chance.one_of(445, 873, 22, chance.odd_port()), shape)
+    site.add(
+        BENIGN,
+        times,
+        senders,
+        site.servers[1],
+        chance.one_of(445, 873, 22, chance.odd_port()),
+        shape,
+    )
 
 
 def recursion(site: Site) -> None:
@@ -107,7 +156,9 @@ def recursion(site: Site) -> None:
     servers = site.outside(3000)[chance.scale(1, 3000, count).astype(int) - 1]
     shape = lookups(chance, count)
     dead = servers % 100 < chance.between(0, 12)
-    shape = sessions.either(dead, sessions.datagrams(1, 75, 0, 0, 0), shape._replace(bytes_back=shape.bytes_back * 2.5))
+    shape = sessions.either(
+        dead, sessions.datagrams(1, 75, 0, 0, 0), shape._replace(bytes_back=shape.bytes_back * 2.5)
+    )
     site.add(BENIGN, site.random_times(count, at_work=True), site.servers[0], servers, 53, shape)
 
 
@@ -115,7 +166,13 @@ def mail(site: Site) -> None:
     chance, count = site.chance, site.chance.count(30, 3000)
     others = site.outside(600)[chance.scale(1, 600, count).astype(int) - 1]
     for outbound in (True, False):
-        shape = sessions.tcp(chance, chance.around(20_000, 1.4, count), chance.around(4000, 0.4, count), chance.around(2, 0.8, count), 7)
+        shape = sessions.tcp(
+            chance,
+            chance.around(20_000, 1.4, count),
+            chance.around(4000, 0.4, count),
+            chance.around(2, 0.8, count),
+            7,
+        )
         dead = (others % 100 < chance.between(0, 8)) & outbound
         shape = sessions.either(dead, sessions.attempts(chance, np.full(count, SILENT)), shape)
         ends = (site.servers[1], others) if outbound else (others[::-1], site.servers[1])
@@ -133,9 +190,20 @@ def public_service(site: Site, server: int) -> None:
         times = times[0] + chance.between(0, chance.scale(300, 3000), visitors) if crowd else times
         sizes = chance.around(1800, 0.6, count), chance.around(chance.scale(5000, 1e5), 1.4, count)
         shape = sessions.tcp(chance, *sizes, chance.around(4, 1.5, count), 4)
-        shape = sessions.either(chance.happens(0.04, count), sessions.attempts(chance, np.zeros(count, int)), shape)
-        site.add(BENIGN, times[who] + chance.around(2, 2, count), site.outside(visitors)[who], server, port, shape)
-    times, sources = site.schedule(site.outside(chance.count(1, 8)), timer(chance), chance.one_of(0, 0.2), 3000)
+        shape = sessions.either(
+            chance.happens(0.04, count), sessions.attempts(chance, np.zeros(count, int)), shape
+        )
+        site.add(
+            BENIGN,
+            times[who] + chance.around(2, 2, count),
+            site.outside(visitors)[who],
+            server,
+            port,
+            shape,
+        )
+    times, sources = site.schedule(
+        site.outside(chance.count(1, 8)), timer(chance), chance.one_of(0, 0.2), 3000
+    )
     site.add(BENIGN, times, sources, server, port, poll_shape(chance, len(times), port))
 
 
@@ -145,9 +213,20 @@ def data_ports(site: Site) -> None:
     times = site.random_times(1) + chance.around(chance.scale(0.1, 30), 1, count).cumsum()
     shape = sessions.tcp(chance, 0, chance.around(50_000, 2, count), chance.around(0.5, 1, count))
     server = chance.one_of(site.servers[0], site.outside(1))
-    site.add(BENIGN, times, site.hosts[0], server, chance.numbers.integers(chance.one_of(1024, 30_000), 65_000, count), shape)
+    site.add(
+        BENIGN,
+        times,
+        site.hosts[0],
+        server,
+        chance.numbers.integers(chance.one_of(1024, 30_000), 65_000, count),
+        shape,
+    )
     count = min(len(site.hosts) * chance.count(2, 25), 5000)
     peers = chance.each_of(site.hosts, count)
     talk = sessions.tcp(chance, 200, chance.around(3000, 3, count), 20, 2)
-    shape = sessions.either(peers % 10 < chance.between(2, 9), talk, sessions.attempts(chance, np.full(count, SILENT)))
-    site.add(BENIGN, site.random_times(count), chance.each_of(site.hosts, count), peers, 7680, shape)
+    shape = sessions.either(
+        peers % 10 < chance.between(2, 9), talk, sessions.attempts(chance, np.full(count, SILENT))
+    )
+    site.add(
+        BENIGN, site.random_times(count), chance.each_of(site.hosts, count), peers, 7680, shape
+    )

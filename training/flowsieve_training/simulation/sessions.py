@@ -65,20 +65,29 @@ class Chance:
         return int(self.scale(200, 12_000) if self.happens(0.75) else self.between(12_000, 65_000))
 
 
-def tcp(chance: Chance, sent: Values, received: Values, duration: Values, rounds: Values = 1) -> Shape:
+def tcp(
+    chance: Chance, sent: Values, received: Values, duration: Values, rounds: Values = 1
+) -> Shape:
     """`rounds` are the exchanges of the application. Acknowledgements vary a little."""
     header, count = chance.one_of(40, 40, 52), np.broadcast(sent, received, duration, rounds).size
     out, back = (np.maximum(np.ceil(size / _SEGMENT_BYTES), rounds) for size in (sent, received))
     acknowledged, wobble = chance.between(0.2, 0.7), chance.one_of(0, 0.05, 0.3)
     packets_out = out + np.floor(back * acknowledged) + chance.one_of(3, 4, 4)
     packets_back = back + np.floor(out * acknowledged) + chance.one_of(2, 3, 3, 4)
-    packets_out, packets_back = (each + chance.happens(wobble, count) for each in (packets_out, packets_back))
+    packets_out, packets_back = (
+        each + chance.happens(wobble, count) for each in (packets_out, packets_back)
+    )
     bytes_out, bytes_back = packets_out * header + sent + 10, packets_back * header + received + 10
     return Shape(TCP, duration, packets_out, packets_back, bytes_out, bytes_back)
 
 
 def datagrams(
-    out: Values, size_out: Values, back: Values, size_back: Values, duration: Values, protocol: int = UDP
+    out: Values,
+    size_out: Values,
+    back: Values,
+    size_back: Values,
+    duration: Values,
+    protocol: int = UDP,
 ) -> Shape:
     """Sizes are of whole packets."""
     outcome = np.where(np.asarray(back) > 0, ANSWERED, SILENT)
@@ -100,16 +109,22 @@ def attempts(chance: Chance, outcome: Values, *, by_scanner: bool = False) -> Sh
     shake = 2 if bare else chance.one_of(3, 4)
     out = np.choose(outcome, [shake, again, tries])
     back = np.choose(outcome, [1 if bare else shake - 1, again, 0])
-    seconds = np.choose(outcome, [chance.scale(0.001, 0.1), 0.5 * again - 0.499, 2.0 ** (tries - 1) - 1])
+    seconds = np.choose(
+        outcome, [chance.scale(0.001, 0.1), 0.5 * again - 0.499, 2.0 ** (tries - 1) - 1]
+    )
     bytes_out = np.where(outcome == ANSWERED, size + 40 * (out - 1), size * out)
     bytes_back = back * chance.one_of(40, 40, 46) + (outcome == ANSWERED) * (size - 40)
     return Shape(TCP, seconds, out, back, bytes_out, bytes_back, outcome)
 
 
-def kept_alive(chance: Chance, duration: Values, every: float, sent: float, received: float) -> Shape:
+def kept_alive(
+    chance: Chance, duration: Values, every: float, sent: float, received: float
+) -> Shape:
     """A long connection that exchanges a message of these sizes now and then."""
     rounds = np.ceil(duration / every) + 3
-    shape = tcp(chance, rounds * sent + 600, rounds * received + chance.scale(100, 6000), duration, rounds)
+    shape = tcp(
+        chance, rounds * sent + 600, rounds * received + chance.scale(100, 6000), duration, rounds
+    )
     return shape._replace(quiet_seconds=every)
 
 

@@ -37,7 +37,9 @@ class Site:
 
     def __init__(self, chance: Chance, hosts: int, hours: float) -> None:
         self.chance, self.seconds = chance, hours * HOUR
-        self.begin = MIDNIGHT + (0 if hours >= 12 and chance.happens(0.5) else chance.between(8, 14) * HOUR)
+        self.begin = MIDNIGHT + (
+            0 if hours >= 12 and chance.happens(0.5) else chance.between(8, 14) * HOUR
+        )
         self.network = 10 << 24 | int(chance.numbers.integers(100)) << 16
         self.hosts = self.inside(np.arange(hosts))
         self.servers = self.inside(-1 - np.arange(2 + int(hosts**0.5) // 2))
@@ -52,7 +54,11 @@ class Site:
     def inside(self, numbers: Values) -> Values:
         """Workstations count from 0 up, and servers from -1 down."""
         subnet = np.where(numbers < 0, 0, 1 + numbers // _PER_SUBNET)
-        return self.network | subnet << 8 | np.where(numbers < 0, 4 - numbers, 10 + numbers % _PER_SUBNET)
+        return (
+            self.network
+            | subnet << 8
+            | np.where(numbers < 0, 4 - numbers, 10 + numbers % _PER_SUBNET)
+        )
 
     def is_inside(self, addresses: Values) -> Values:
         return addresses >> 16 == self.network >> 16
@@ -68,7 +74,9 @@ class Site:
     def service(self, count: int, kind: int, named: dict[int, float]) -> Servers:
         """`named` has the odds of each kind of name."""
         addresses = self.outside(count, kind, near=self.chance.happens(0.6))
-        return Servers(addresses, self.chance.numbers.integers(1, 2**62), self.chance.weighted(named))
+        return Servers(
+            addresses, self.chance.numbers.integers(1, 2**62), self.chance.weighted(named)
+        )
 
     def reputable(self, count: int = 1, elsewhere: float = 0.1) -> Servers:
         kind = self.chance.weighted({VENDOR: 0.3, CLOUD: 0.7 - elsewhere, ELSEWHERE: elsewhere})
@@ -85,7 +93,11 @@ class Site:
     def random_times(self, count: int, *, at_work: bool = False) -> Values:
         times = self.chance.between(0, self.seconds, count * (4 if at_work else 1))
         if at_work:
-            times = times[np.argsort(~self.at_work(times) & self.chance.happens(0.95, len(times)), kind="stable")]
+            times = times[
+                np.argsort(
+                    ~self.at_work(times) & self.chance.happens(0.95, len(times)), kind="stable"
+                )
+            ]
         return times[:count]
 
     def schedule(

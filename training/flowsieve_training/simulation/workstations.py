@@ -8,7 +8,27 @@ from flowsieve_training.simulation import sessions
 from flowsieve_training.simulation.sessions import REFUSED, SILENT, Chance, Shape, Values
 from flowsieve_training.simulation.site import BENIGN, ELSEWHERE, Servers, Site, spread_over
 
-_TIMERS = (5, 10, 15, 20, 30, 60, 60, 120, 180, 240, 300, 300, 600, 900, 900, 1200, 1800, 3600, 7200)
+_TIMERS = (
+    5,
+    10,
+    15,
+    20,
+    30,
+    60,
+    60,
+    120,
+    180,
+    240,
+    300,
+    300,
+    600,
+    900,
+    900,
+    1200,
+    1800,
+    3600,
+    7200,
+)
 
 
 def timer(chance: Chance) -> float:
@@ -39,36 +59,52 @@ def browsing(site: Site, resolver: int, pages: int) -> None:
     visits = max(pages // 5, 1)
     visit = np.repeat(np.arange(visits), chance.numbers.geometric(0.2, visits))
     pauses = chance.around(chance.scale(8, 90, visits)[visit], 0.9, len(visit)).cumsum()
-    times = site.random_times(visits, at_work=True)[visit] + pauses - pauses[visit.searchsorted(visit)]
+    times = (
+        site.random_times(visits, at_work=True)[visit] + pauses - pauses[visit.searchsorted(visit)]
+    )
     page = np.repeat(np.arange(len(visit)), chance.numbers.geometric(0.2, len(visit)))
     count, own = len(page), (chance.scale(1, pool, visits) - 1).astype(int)[visit[page]]
-    rank = np.where(chance.happens(0.5, count), own, (own * 7 + chance.scale(1, 12, count).astype(int)) % 900)
+    rank = np.where(
+        chance.happens(0.5, count), own, (own * 7 + chance.scale(1, 12, count).astype(int)) % 900
+    )
     times = times[page] + chance.around(0.4, 1.3, count)
     sources = chance.each_of(site.hosts, visits)[visit[page]]
-    servers = Servers(addresses[rank], names[rank], np.where(popular[rank], POPULAR_NAME, RARE_NAME))
+    servers = Servers(
+        addresses[rank], names[rank], np.where(popular[rank], POPULAR_NAME, RARE_NAME)
+    )
     plain = rank % 10 < chance.one_of(0, 1, 2, 9)
     sent = chance.around(np.where(plain, 700, 1800) * (0.5 + rank % 7 / 5), 0.7, count)
     received = chance.around(3000 * (1 + rank % 11), 1.6, count)
-    lasted = np.where(chance.happens(0.5, count), chance.around(0.6, 1.3, count), chance.around(70, 0.8, count))
+    lasted = np.where(
+        chance.happens(0.5, count), chance.around(0.6, 1.3, count), chance.around(70, 0.8, count)
+    )
     shape = sessions.tcp(chance, sent, received, lasted, np.ceil(sent / 900) + 2 * ~plain)
     quic = ~plain & (rank % 6 == 0) & chance.happens(0.7)
     blocked = chance.happens(0.2)
-    over_udp = sessions.datagrams(4 + sent / 300, 500, (4 + received / 1100) * (not blocked), 1000, lasted / 3)
+    over_udp = sessions.datagrams(
+        4 + sent / 300, 500, (4 + received / 1100) * (not blocked), 1000, lasted / 3
+    )
     dead = chance.happens(chance.scale(0.002, 0.03), pool)[rank] | chance.happens(0.01, count)
     unused = chance.happens(0.03, count)
     failure = sessions.attempts(chance, np.where(unused, 0, np.where(rank % 3, SILENT, REFUSED)))
     shape = sessions.either(dead | unused, failure, sessions.either(quic, over_udp, shape))
     site.add(BENIGN, times, sources, servers, np.where(plain, 80, 443), shape)
     asked = chance.happens(chance.between(0.2, 1), count)
-    site.add(BENIGN, times[asked] - 0.05, sources[asked], resolver, 53, lookups(chance, asked.sum()))
+    site.add(
+        BENIGN, times[asked] - 0.05, sources[asked], resolver, 53, lookups(chance, asked.sum())
+    )
 
 
 def polling(site: Site, most: int) -> None:
     """A program that asks its vendor for news. With few users it seldom looks like a beacon."""
     chance = site.chance
-    users = chance.some(site.hosts, chance.count(1, len(site.hosts)) if chance.happens(0.5) else len(site.hosts))
+    users = chance.some(
+        site.hosts, chance.count(1, len(site.hosts)) if chance.happens(0.5) else len(site.hosts)
+    )
     common = len(users) >= 6
-    jitter = chance.weighted({0: 0.62, 0.01: 0.08, chance.between(0.05, 0.5): 0.3 if common else 0.1})
+    jitter = chance.weighted(
+        {0: 0.62, 0.01: 0.08, chance.between(0.05, 0.5): 0.3 if common else 0.1}
+    )
     if not common and not site.has_real_addresses and (jitter or chance.happens(0.8)):
         return
     servers = site.reputable(chance.count(1, 12), 0.3 if common else 0 if jitter else 0.04)
@@ -82,7 +118,9 @@ def polling(site: Site, most: int) -> None:
         extra = chance.happens(chance.between(0.1, 0.8), len(times))
         times = np.concatenate([times, times[extra] + chance.scale(0.1, 2000, extra.sum())])
         sources = np.concatenate([sources, sources[extra]])
-    port = chance.weighted({443: 0.76, 80: 0.15, 993: 0.04, chance.odd_port(): 0.05 if common else 0.015})
+    port = chance.weighted(
+        {443: 0.76, 80: 0.15, 993: 0.04, chance.odd_port(): 0.05 if common else 0.015}
+    )
     servers = spread_over(chance, servers, sources, chance.one_of(1, 3, 30, 1e9))
     site.add(BENIGN, times, sources, servers, port, poll_shape(chance, len(times), port))
 
@@ -93,7 +131,9 @@ def poll_shape(chance: Chance, count: int, port: int) -> Shape:
     spread = chance.one_of(0.001, 0.02, 0.1, 0.4)
     sent = chance.scale(80, 1500) if port == 80 else chance.scale(600, 15_000)
     received = chance.scale(100, 4000) if port == 80 else chance.scale(1000, 40_000)
-    lasted = chance.around(chance.scale(0.05, 2) if chance.happens(0.5) else chance.scale(5, 300), 0.2, count)
+    lasted = chance.around(
+        chance.scale(0.05, 2) if chance.happens(0.5) else chance.scale(5, 300), 0.2, count
+    )
     sizes = chance.around(sent, spread, count), chance.around(received, spread, count)
     return sessions.tcp(chance, *sizes, lasted, 1 if port == 80 else chance.count(3, 12))
 
@@ -103,9 +143,15 @@ def open_pages(site: Site) -> None:
     chance = site.chance
     every, video = chance.scale(2, 120), chance.happens(0.5)
     count = chance.count(5, 200)
-    gaps = chance.around(every, chance.one_of(0.2, 0.6) if video else chance.one_of(0.001, 0.001, 0.7), count)
-    received = chance.around(chance.scale(1e5, 3e6) if video else chance.scale(3000, 1e5), 0.4, count)
-    shape = sessions.tcp(chance, chance.around(chance.scale(900, 6000), 0.2, count), received, gaps / 2, 3)
+    gaps = chance.around(
+        every, chance.one_of(0.2, 0.6) if video else chance.one_of(0.001, 0.001, 0.7), count
+    )
+    received = chance.around(
+        chance.scale(1e5, 3e6) if video else chance.scale(3000, 1e5), 0.4, count
+    )
+    shape = sessions.tcp(
+        chance, chance.around(chance.scale(900, 6000), 0.2, count), received, gaps / 2, 3
+    )
     times = site.random_times(1, at_work=True) + gaps.cumsum()
     site.add(BENIGN, times, chance.one_of(*site.hosts[:50]), site.reputable(1, 0.25), 443, shape)
 
@@ -114,11 +160,15 @@ def push_connections(site: Site) -> None:
     """Chat, mail and devices keep a connection open, and open it again when it drops."""
     chance = site.chance
     users = chance.some(site.hosts, chance.count(1, min(len(site.hosts), 400)))
-    port = chance.weighted({443: 0.55, 8883: 0.1, 5228: 0.1, 993: 0.08, 22: 0.05, chance.odd_port(): 0.12})
+    port = chance.weighted(
+        {443: 0.55, 8883: 0.1, 5228: 0.1, 993: 0.08, 22: 0.05, chance.odd_port(): 0.12}
+    )
     lifetime = chance.scale(600, 3 * site.seconds + 600)
     times, sources = site.schedule(users, lifetime, chance.one_of(0, 0.3, 0.9))
     times = (times - chance.between(0, 1) * lifetime).clip(chance.between(0, 60, len(times)))
-    lasted = np.minimum(chance.around(lifetime * 0.9, chance.one_of(0.001, 0.1), len(times)), site.seconds - times).clip(1)
+    lasted = np.minimum(
+        chance.around(lifetime * 0.9, chance.one_of(0.001, 0.1), len(times)), site.seconds - times
+    ).clip(1)
     every = chance.one_of(15, 30, 45, 60, 60, 120, 240, 300, 300, 900, 1680)
     shape = sessions.kept_alive(chance, lasted, every, chance.scale(1, 150), chance.scale(1, 400))
     servers = spread_over(chance, site.reputable(chance.count(1, 6), 0.22), sources, 3)
@@ -137,7 +187,9 @@ def calls_and_vpns(site: Site) -> None:
     if chance.happens(0.5):  # NAT traversal
         times, sources = site.schedule(sources[:3], chance.one_of(10, 20, 30, 300), 0.05, 2000)
         shape = sessions.datagrams(1, chance.between(48, 130), chance.happens(0.85), 70, 0.03)
-        site.add(BENIGN, times, sources, site.reputable(1, 0.3), chance.one_of(3478, 19302, 5060), shape)
+        site.add(
+            BENIGN, times, sources, site.reputable(1, 0.3), chance.one_of(3478, 19302, 5060), shape
+        )
 
 
 def transfers(site: Site) -> None:
@@ -151,7 +203,14 @@ def transfers(site: Site) -> None:
     sizes = (size, size / 3000 + 4000) if upload else (size / 5000 + 900, size)
     shape = sessions.tcp(chance, *sizes, size / chance.scale(2e5, 3e7), 4)
     times, sources = site.random_times(count), chance.each_of(site.hosts, count)
-    site.add(BENIGN, times, sources, site.reputable(1, elsewhere), chance.one_of(443, 443, 443, 22), shape)
+    site.add(
+        BENIGN,
+        times,
+        sources,
+        site.reputable(1, elsewhere),
+        chance.one_of(443, 443, 443, 22),
+        shape,
+    )
 
 
 def housekeeping(site: Site, resolver: int) -> None:
@@ -160,27 +219,68 @@ def housekeeping(site: Site, resolver: int) -> None:
     hosts = chance.some(site.hosts, 300)
     for _ in range(chance.count(1, 6)):
         times, sources = site.schedule(hosts, chance.one_of(64, 128, 1024, 2048, 3600), 0.03, 3000)
-        shape = sessions.datagrams(1, 76, chance.happens(chance.one_of(1, 0.9, 0.3, 0), len(times)), 76, 0.02)
-        servers = spread_over(chance, Servers(site.outside(chance.count(1, 60))), sources, chance.one_of(1, 1e9))
+        shape = sessions.datagrams(
+            1, 76, chance.happens(chance.one_of(1, 0.9, 0.3, 0), len(times)), 76, 0.02
+        )
+        servers = spread_over(
+            chance, Servers(site.outside(chance.count(1, 60))), sources, chance.one_of(1, 1e9)
+        )
         site.add(BENIGN, times, sources, servers, 123, shape, source_port=chance.one_of(123, None))
     times, sources = site.schedule(hosts, chance.one_of(1800, 3600), 0.02, 1000)
-    site.add(BENIGN, times, sources, site.gateway, 67, sessions.datagrams(1, 330, 1, 330, 0.01), source_port=68)
-    for port, group in ((5353, 0xE00000FB), (1900, 0xEFFFFFFA), (chance.odd_port(), site.network | 255)):
+    site.add(
+        BENIGN,
+        times,
+        sources,
+        site.gateway,
+        67,
+        sessions.datagrams(1, 330, 1, 330, 0.01),
+        source_port=68,
+    )
+    for port, group in (
+        (5353, 0xE00000FB),
+        (1900, 0xEFFFFFFA),
+        (chance.odd_port(), site.network | 255),
+    ):
         times, sources = site.schedule(hosts, chance.scale(1, 700), chance.one_of(0, 0.9), 1000)
-        shape = sessions.datagrams(chance.count(1, 200), chance.scale(60, 900), 0, 0, chance.scale(0.01, 1800))
+        shape = sessions.datagrams(
+            chance.count(1, 200), chance.scale(60, 900), 0, 0, chance.scale(0.01, 1800)
+        )
         site.add(BENIGN, times, sources, group, port, shape)
     # A device answers each multicast search from its own port to the asker's.
     times, sources = site.schedule(hosts[:3], chance.scale(1, 600), 0.9, 1500)
     ports = chance.numbers.integers(49_152, 65_000, len(times))
     shape = sessions.datagrams(chance.count(1, 6), chance.scale(150, 600), 0, 0, 0.1)
-    site.add(BENIGN, times, sources, site.servers[1], ports, shape, source_port=chance.one_of(1900, 3702, None))
+    site.add(
+        BENIGN,
+        times,
+        sources,
+        site.servers[1],
+        ports,
+        shape,
+        source_port=chance.one_of(1900, 3702, None),
+    )
     times, sources = site.schedule(hosts[:3], timer(chance), chance.one_of(0, 0, 0.02), 3000)
     size = chance.between(55, 85)
     shape = sessions.datagrams(1, size, 1, size + chance.scale(16, 250), 0.02)
-    site.add(BENIGN, times, sources, chance.one_of(resolver, resolver, site.outside(1, VENDOR)), 53, shape)
+    site.add(
+        BENIGN,
+        times,
+        sources,
+        chance.one_of(resolver, resolver, site.outside(1, VENDOR)),
+        53,
+        shape,
+    )
     times, sources = site.schedule(hosts[:3], timer(chance), 0, 3000)
     target = chance.one_of(site.gateway, site.reputable(1, 0.3))
-    site.add(BENIGN, times, sources, target, 0, sessions.pings(chance, chance.happens(0.8)), source_port=0)
+    site.add(
+        BENIGN,
+        times,
+        sources,
+        target,
+        0,
+        sessions.pings(chance, chance.happens(0.8)),
+        source_port=0,
+    )
     lasted = chance.scale(60, site.seconds + 60)
     shape = sessions.datagrams(lasted, chance.one_of(60, 84), lasted, 84, lasted, 1)
     site.add(BENIGN, site.random_times(1), hosts[0], target, 0, shape, source_port=0)
@@ -197,7 +297,9 @@ def busy_lookups(site: Site, resolver: int) -> None:
         resolver = chance.one_of(resolver, site.outside(1, chance.one_of(VENDOR, ELSEWHERE)))
     elif chance.happens(0.25):
         size = chance.between(58, 80)
-        shape = sessions.datagrams(count, size, count, size + chance.scale(30, 130), gaps.sum() + count / 20)
+        shape = sessions.datagrams(
+            count, size, count, size + chance.scale(30, 130), gaps.sum() + count / 20
+        )
         times = times[:1]
     site.add(BENIGN, times, source, resolver, 53, shape)
 
@@ -208,8 +310,16 @@ def peer_to_peer(site: Site) -> None:
     peers = chance.each_of(site.outside(count // 2), count)
     ports = np.where(peers % 5 == 0, 6881, 1025 + peers % 60_000)
     alive = peers % 100 < chance.between(25, 70)
-    talk = sessions.tcp(chance, chance.around(2000, 2.5, count), chance.around(9000, 2.8, count), chance.around(40, 1.5, count), 4)
-    over_tcp = sessions.either(alive, talk, sessions.attempts(chance, np.where(peers % 4, SILENT, REFUSED)))
+    talk = sessions.tcp(
+        chance,
+        chance.around(2000, 2.5, count),
+        chance.around(9000, 2.8, count),
+        chance.around(40, 1.5, count),
+        4,
+    )
+    over_tcp = sessions.either(
+        alive, talk, sessions.attempts(chance, np.where(peers % 4, SILENT, REFUSED))
+    )
     over_udp = sessions.datagrams(1 + peers % 3, chance.around(130, 0.2, count), alive, 320, 0.2)
     times = site.random_times(1) + chance.between(0, chance.scale(120, 5 * HOUR), count)
     shape = sessions.either(peers % 7 < chance.one_of(0, 4, 7), over_udp, over_tcp)
