@@ -16,18 +16,21 @@ from flowsieve.http import console, schemas
 from flowsieve.http.access import Access
 from flowsieve.http.classify import Classify
 from flowsieve.http.gate import Gate
+from flowsieve.http.incident_routes import add_incident_routes
 from flowsieve.http.openapi import problem_responses, request_body
 from flowsieve.http.problems import problem
 from flowsieve.http.settings import ServeSettings
-from flowsieve.http.watchers import Watchers
+from flowsieve.incidents.store import Database
 from flowsieve.runtime import metrics
 from flowsieve.runtime.models import Models
+from flowsieve.runtime.served import ServedPipeline
+from flowsieve.runtime.sites import LONGEST_SITE
 
 # The gate checks the token. This only makes the docs page ask for it.
 _TOKEN = [Depends(HTTPBearer(auto_error=False))]
 
 
-def status_app(models: Models, trouble: Callable[[], str | None] = lambda: None) -> FastAPI:
+def status_app(models: Models, trouble: Callable[[], str | None]) -> FastAPI:
     """The routes that `serve` and `stream` share. `trouble` is a further reason to be unready."""
     # The docs page comes from this server, so it contacts nobody.
     app: FastAPI = FastAPIOffline(
@@ -54,8 +57,8 @@ def status_app(models: Models, trouble: Callable[[], str | None] = lambda: None)
     async def readiness() -> schemas.Readiness:
         if models.failure:
             raise HTTPException(503, "the device has failed; the log says how")
-        if trouble():
-            raise HTTPException(503, "flows cannot be read or written; the log says why")
+        if reason := trouble():
+            raise HTTPException(503, f"{reason}; the log says more")
         providers = {bundle.provider for bundle in models.detector.bundles.values()}
         return schemas.Readiness(providers=sorted(providers))
 
@@ -82,9 +85,9 @@ def status_app(models: Models, trouble: Callable[[], str | None] = lambda: None)
     return app
 
 
-def service_app(settings: ServeSettings, models: Models, watchers: Watchers) -> ASGIApp:
-    app = status_app(models)
-    manifests = [bundle.manifest for bundle in models.detector.bundles.values()]
+def service_app(settings: ServeSettings, pipeline: ServedPipeline, database: Database) -> ASGIApp:
+    app = status_app(pipeline.models, pipeline.trouble)
+    manifests = [bundle.manifest for bundle in pipeline.detector.bundles.values()]
 
     @app.post(
         "/classify",
@@ -98,6 +101,12 @@ def service_app(settings: ServeSettings, models: Models, watchers: Watchers) -> 
         model: Annotated[
             str | None, Query(description="Use this bundle, not the best fit.")
         ] = None,
+        site: Annotated[
+            str, Query(max_length=LONGEST_SITE, description="The records' address space.")
+        ] = "",
+        context: Annotated[
+            Literal["on", "off"], Query(description="Off judges each alone and remembers nothing.")
+        ] = "on",
         explain: Annotated[bool, Query(description="Give each attack its reasons.")] = False,
         reply: Annotated[
             Literal["full", "summary"], Query(description="A summary stays under 4 KB.")
@@ -105,14 +114,6 @@ def service_app(settings: ServeSettings, models: Models, watchers: Watchers) -> 
     ) -> schemas.Results | schemas.Summary:
         raise AssertionError("this route only describes what the gate hands to Classify")
 
-    @app.get(
-        "/incidents",
-        summary="Recent incidents",
-        dependencies=_TOKEN,
-        responses=problem_responses(401, 403),
-    )
-    def incidents() -> schemas.IncidentList:
-        return schemas.IncidentList(incidents=watchers.incidents())
-
+    add_incident_routes(app, database, pipeline.refresh, pipeline.state.peers)
     app.include_router(console.router)
-    return Gate(app, Access(settings), Classify(settings, models, watchers.add))
+    return Gate(app, Access(settings), Classify(settings, pipeline))

@@ -2,39 +2,39 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator, KeysView
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate, chain, pairwise
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from flowsieve.detection.detector import Detector
-from flowsieve.errors import FlowsieveError, NoFittingBundleError
-from flowsieve.flows.flows import Flows
-from flowsieve.flows.formats.layout import Layout
+from flowsieve.errors import FlowsieveError
+from flowsieve.flows.formats.json_records import Together
 from flowsieve.http.access import Access
-from flowsieve.http.classify import SMALL_BODY
-from flowsieve.http.replies import encode, opening
+from flowsieve.http.classify import LOOP_PATIENCE_SECONDS, SMALL_BODY
+from flowsieve.http.replies import small_replies
 from flowsieve.http.request import Options, options_of
 from flowsieve.http.settings import ServeSettings
-from flowsieve.http.watchers import Watchers
 from flowsieve.runtime import metrics
-from flowsieve.runtime.models import Models
+from flowsieve.runtime.served import ServedPipeline
 
 # Takes the reply's body, or None if the request must go alone, where every error is worded.
 Answer = Callable[[bytes | None], None]
-Request = tuple[list[Any], Answer, float]
-Waiting = list[Request]
+
+
+class _Request(NamedTuple):
+    body: bytes
+    answer: Answer
+    since: float
 
 
 class Batcher:
-    def __init__(self, settings: ServeSettings, models: Models, watchers: Watchers) -> None:
+    def __init__(self, settings: ServeSettings, pipeline: ServedPipeline) -> None:
         self._max_records = settings.max_records
         self._access = Access(settings)
-        self._models = models
-        self._watchers = watchers
-        self._body_bytes = 0
-        self._waiting: defaultdict[tuple[Detector, Layout], Waiting] = defaultdict(list)
+        self._pipeline = pipeline
+        self._waiting: defaultdict[Options, list[_Request]] = defaultdict(list)
 
     def accepts(self, scope: Any) -> Options | None:
         """The options of a request that is small, permitted and wants the plain reply."""
@@ -51,21 +51,9 @@ class Batcher:
         return None if options.explain or options.summary else options
 
     def submit(self, options: Options, body: bytes, answer: Answer) -> None:
-        started, detector = perf_counter(), self._models.detector
-        try:
-            known = detector.reader(options.model).json.decode_known(body)
-        except NoFittingBundleError:
-            known = None
-        if known and len(known[1]) <= self._max_records and not self._models.failure:
-            self._body_bytes += len(body)
-            self._queue(detector, known[0], (known[1], answer, started))
-        else:
-            answer(None)
-
-    def _queue(self, detector: Detector, layout: Layout, request: Request) -> None:
         if not self._waiting:
             self._loop.call_soon(self._flush)
-        self._waiting[detector, layout].append(request)
+        self._waiting[options].append(_Request(body, answer, perf_counter()))
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
@@ -74,50 +62,52 @@ class Batcher:
 
     def _flush(self) -> None:
         groups, self._waiting = self._waiting, defaultdict(list)
-        for (detector, layout), waiting in groups.items():
-            self._answer(detector, layout, waiting)
+        for options, requests in groups.items():
+            unanswered = dict(enumerate(requests))
+            # An error will happen again alone, and to the request that caused it.
+            with suppress(Exception):
+                self._answer_together(options, unanswered)
+            for request in unanswered.values():
+                request.answer(None)
 
-    def _answer(self, detector: Detector, layout: Layout, waiting: Waiting) -> None:
-        seconds: dict[str, float] = {}
+    def _answer_together(self, options: Options, unanswered: dict[int, _Request]) -> None:
+        pipeline, started = self._pipeline, perf_counter()
+        if pipeline.models.failure or pipeline.is_behind:
+            return
+        detector, bodies = pipeline.detector, [request.body for request in unanswered.values()]
+        batches = detector.reader(options.model).read_together(bodies)
+        parse_seconds = perf_counter() - started
+        for together in batches:
+            if max(together.counts) <= self._max_records:
+                self._answer(detector, options, together, unanswered)
+                metrics.observe_stage("parse", parse_seconds / len(batches))
+
+    def _answer(
+        self,
+        detector: Detector,
+        options: Options,
+        together: Together,
+        unanswered: dict[int, _Request],
+    ) -> None:
+        pipeline = self._pipeline
+        batch = pipeline.observe(
+            together.flows,
+            options.site,
+            context=options.context,
+            detector=detector,
+            patience=LOOP_PATIENCE_SECONDS,
+        )
+        verdicts = pipeline.judge(batch)
         try:
             started = perf_counter()
-            rows = layout.gather(list(chain.from_iterable([each[0] for each in waiting])))
-            flows = Flows(layout.plan, rows.build())
-            if flows.errors:
-                return self._set_aside(detector, layout, waiting, flows.errors.keys())
-            seconds["parse"] = perf_counter() - started
-            verdicts = self._models.judge(detector, flows, observe=seconds.__setitem__)
-            started = perf_counter()
-            results, head = verdicts.to_results(), opening(verdicts.manifest)
-            replies = [head + encode(results[start:end]) + b"}" for start, end in _spans(waiting)]
-            seconds["reply"] = perf_counter() - started
-        except Exception:  # It will happen again alone, and to the request that caused it.
-            return _send_alone(waiting)
-        # Counting comes last, so that no reply waits for it.
-        for (_, answer, _), reply in zip(waiting, replies, strict=True):
-            answer(reply)
+            replies = small_replies(verdicts, together.counts)
+            reply_seconds = perf_counter() - started
+            requests = list(map(unanswered.pop, together.bodies))
+            for request, reply in zip(requests, replies, strict=True):
+                request.answer(reply)
+        finally:
+            # Counting comes last, so that no reply waits for it.
+            pipeline.count_later(batch, verdicts)
         now = perf_counter()
-        metrics.count_answers([now - since for _, _, since in waiting])
-        for stage in seconds.items():
-            metrics.observe_stage(*stage)
-        body_bytes, self._body_bytes = self._body_bytes, 0
-        return self._watchers.add_small(verdicts, rows, body_bytes)
-
-    def _set_aside(
-        self, detector: Detector, layout: Layout, waiting: Waiting, faulty: KeysView[int]
-    ) -> None:
-        """Requests with a faulty row go alone, and the others join the next batch."""
-        for request, span in zip(waiting, _spans(waiting), strict=True):
-            if faulty.isdisjoint(range(*span)):
-                self._queue(detector, layout, request)
-            else:
-                _send_alone([request])
-
-
-def _spans(waiting: Waiting) -> Iterator[tuple[int, int]]:
-    return pairwise(accumulate([len(records) for records, _, _ in waiting], initial=0))
-
-
-def _send_alone(waiting: Waiting) -> None:
-    for _, answer, _ in waiting:
-        answer(None)
+        metrics.count_answers([now - request.since for request in requests])
+        metrics.observe_stage("reply", reply_seconds)

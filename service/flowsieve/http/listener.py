@@ -28,10 +28,15 @@ def listen(settings: ServiceSettings, count: int = 1) -> list[socket.socket]:
     except OSError as error:
         where = f"{settings.host} port {settings.port}"
         raise FlowsieveError(f"cannot listen on {where}: {error.strerror}") from error
-    host = f"[{address[0]}]" if family == socket.AF_INET6 else address[0]
-    url = f"{'https' if settings.tls_cert else 'http'}://{host}:{address[1]}"
+    url = url_of(settings, sockets[0])
     log.info(f"listening on {url}", extra={"url": url})
     return sockets
+
+
+def url_of(settings: ServiceSettings, listening: socket.socket) -> str:
+    host, port = listening.getsockname()[:2]
+    host = f"[{host}]" if listening.family == socket.AF_INET6 else host
+    return f"{'https' if settings.tls_cert else 'http'}://{host}:{port}"
 
 
 def allow_many_connections() -> None:

@@ -7,16 +7,17 @@ from urllib.parse import parse_qsl
 
 from starlette.types import Scope
 
-from flowsieve.errors import UnsupportedFormatError
+from flowsieve.errors import FlowsieveError, UnsupportedFormatError
 from flowsieve.flows.cells import show
 from flowsieve.http.access import Headers
 from flowsieve.http.problems import RefusalError
+from flowsieve.runtime.sites import checked_site
 
 _MAX_OPTION_BYTES = 1_000
 _YES, _NO = ("", "1", "true", "yes", "on"), ("0", "false", "no", "off")
 # The bytes decide the container. Types that clients send when they were told nothing are let by.
 _READABLE_TYPE = re.compile(
-    rb"\s*($|text/(plain|csv|tab-separated-values)|[^;]*(json|csv|parquet|arrow|gzip|octet-stream"
+    rb"\s*($|text/(plain|csv|tab-separated-values)|[^;]*(json|csv|parquet|arrow|zip|zstd|xz|octet-stream"
     rb"|x-www-form-urlencoded|ms-excel|zeek|tsv|log))",
     re.IGNORECASE,
 )
@@ -27,6 +28,8 @@ class Options(NamedTuple):
     explain: bool
     summary: bool
     says_json: bool
+    site: str
+    context: bool
 
 
 def options_of(scope: Scope, headers: Headers) -> Options:
@@ -44,16 +47,28 @@ def _read_options(query: bytes, content_type: bytes, content_encoding: bytes) ->
             f"cannot read {show(content_type.decode('latin-1'))}; "
             "send JSON, NDJSON, CSV, a Zeek log, Parquet or Arrow as the body itself"
         )
-    if content_encoding.lower() not in (b"", b"identity", b"gzip", b"x-gzip"):
-        raise UnsupportedFormatError("the only content encoding read is gzip")
-    given = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
-    model = given.pop("model", None)
-    explain, reply = given.pop("explain", "false").lower(), given.pop("reply", "full")
+    if content_encoding.lower() not in (b"", b"identity", b"gzip", b"x-gzip", b"zstd"):
+        raise UnsupportedFormatError("the content encodings read are gzip and zstd")
+    try:
+        given = dict(parse_qsl(query.decode(), keep_blank_values=True, errors="strict"))
+        site = checked_site(given.pop("site", ""))
+    except UnicodeError:
+        raise RefusalError(400, "the query is not UTF-8") from None
+    except FlowsieveError as error:
+        raise RefusalError(400, str(error)) from None
+    model, reply = given.pop("model", None), given.pop("reply", "full")
+    explain, context = _pop_switch(given, "explain", "off"), _pop_switch(given, "context", "on")
     if given:
-        unknown = show(next(iter(given)))
-        raise RefusalError(400, f"{unknown} is not a query parameter; try model, explain or reply")
-    if explain not in _YES + _NO:
-        raise RefusalError(400, f"explain: expected true or false, got {show(explain)}")
+        unknown, known = show(next(iter(given))), "model, site, context, explain or reply"
+        raise RefusalError(400, f"{unknown} is not a query parameter; try {known}")
     if reply not in ("full", "summary"):
         raise RefusalError(400, f"reply: expected full or summary, got {show(reply)}")
-    return Options(model, explain in _YES, reply == "summary", b"json" in content_type.lower())
+    says_json = b"json" in content_type.lower()
+    return Options(model, explain, reply == "summary", says_json, site, context)
+
+
+def _pop_switch(given: dict[str, str], name: str, default: str) -> bool:
+    value = given.pop(name, default).lower()
+    if value not in _YES + _NO:
+        raise RefusalError(400, f"{name}: expected true or false, got {show(value)}")
+    return value in _YES

@@ -100,7 +100,3 @@ class Health(_Reply):
 
 class Readiness(Health):
     providers: list[str]
-
-
-class IncidentList(_Reply):
-    incidents: list[dict[str, Any]]

@@ -5,23 +5,28 @@ import signal
 import socket
 import ssl
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp
 
+from flowsieve.compiled import compile_in_background
 from flowsieve.errors import FlowsieveError
-from flowsieve.http.app import service_app
+from flowsieve.http.access import Access
+from flowsieve.http.app import service_app, status_app
 from flowsieve.http.batching import Batcher
 from flowsieve.http.connections import DirectConnection, LimitedConnection
-from flowsieve.http.listener import allow_many_connections, listen
+from flowsieve.http.gate import Gate
+from flowsieve.http.listener import allow_many_connections, listen, url_of
 from flowsieve.http.settings import ServeSettings, ServiceSettings
-from flowsieve.http.watchers import Incidents, Watchers
-from flowsieve.runtime.alerting import Alerting
+from flowsieve.incidents.store import Database
+from flowsieve.runtime.inputs import Inputs
 from flowsieve.runtime.models import Models
-
-FLUSH_SECONDS = 3
+from flowsieve.runtime.served import ServedPipeline, load_models, running_state
+from flowsieve.runtime.state import State
 
 
 def http_server(
@@ -51,6 +56,23 @@ def http_server(
     return uvicorn.Server(config)
 
 
+@contextmanager
+def status_server(
+    settings: ServiceSettings, models: Models, trouble: Callable[[], str | None]
+) -> Iterator[None]:
+    """Serve health checks and metrics on a thread, beside other work."""
+    server = http_server(Gate(status_app(models, trouble), Access(settings)), settings)
+    server.config.timeout_graceful_shutdown = 1
+    thread = threading.Thread(target=server.run, args=(listen(settings),), name="http")
+    thread.start()
+    try:
+        yield
+    finally:
+        # Left running, uvloop's thread can crash the interpreter as that shuts down.
+        server.should_exit = True
+        thread.join()
+
+
 def handle_signals(stop: Callable[[], None], reload: Callable[[], None]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop())
@@ -60,31 +82,35 @@ def handle_signals(stop: Callable[[], None], reload: Callable[[], None]) -> None
 
 def serve(
     settings: ServeSettings,
-    models: Models,
-    aggregator: Incidents,
+    pipeline: ServedPipeline,
+    database: Database,
     sockets: Callable[[], list[socket.socket]],
 ) -> None:
-    watchers = Watchers(aggregator)
-    batcher = Batcher(settings, models, watchers)
-    connection = partial(DirectConnection, batcher=batcher)
-    server = http_server(service_app(settings, models, watchers), settings, connection)
+    connection = partial(DirectConnection, batcher=Batcher(settings, pipeline))
+    server = http_server(service_app(settings, pipeline, database), settings, connection)
     server.config.timeout_graceful_shutdown = settings.drain_seconds
     # uvicorn raises the signal again once it has drained, which must not end the process early.
-    handle_signals(lambda: setattr(server, "should_exit", True), models.request_reload)
+    handle_signals(lambda: setattr(server, "should_exit", True), pipeline.models.request_reload)
     # A thread at work on a large request must give way quickly to the event loop.
     sys.setswitchinterval(0.0005)
     # Start-up's objects live for ever; a collection that skips them is too short to notice.
     gc.freeze()
-    with models.watched(), watchers.running():
-        server.run(sockets())
+    server.run(sockets())
 
 
 def serve_alone(settings: ServeSettings) -> None:
-    models = Models(settings.models, settings.device)
+    models = load_models(settings)
     sockets = listen(settings)
-    alerting = Alerting(settings, f"serve-{sockets[0].getsockname()[1]}")
-    alerting.start()
-    try:
-        serve(settings, models, alerting, lambda: sockets)
-    finally:
-        alerting.close(FLUSH_SECONDS)
+    compile_in_background()
+    with state_for(settings, sockets[0]) as state:
+        pipeline = ServedPipeline(models, state)
+        with pipeline.running(), Inputs(settings).running(pipeline):
+            serve(settings, pipeline, state.store.database, lambda: sockets)
+
+
+def state_for(settings: ServeSettings, listening: socket.socket) -> AbstractContextManager[State]:
+    host, port = listening.getsockname()[:2]
+    url = url_of(settings, listening)
+    # An alert cannot link to "every address".
+    own_url = None if host in ("0.0.0.0", "::") else url
+    return running_state(settings, f"serve-{port}", own_url)

@@ -1,13 +1,12 @@
 """The settings of the long-running commands."""
 
 import ipaddress
-import re
-from typing import Any, Literal, Self, get_origin
+from typing import Self
 
-from pydantic import Field, FilePath, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import Field, FilePath, SecretStr, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from flowsieve.runtime.settings import AlertSettings
+from flowsieve.runtime.settings import InputSettings, Options, PipelineSettings
 
 
 def is_loopback(host: str) -> bool:
@@ -17,8 +16,8 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-class ServiceSettings(BaseSettings):
-    """What `serve` and `stream` share: the bundles, and who may ask what over HTTP."""
+class ServiceSettings(Options, BaseSettings):
+    """What `serve` and `stream` share: who may ask what over HTTP."""
 
     model_config = SettingsConfigDict(
         env_prefix="FLOWSIEVE_", env_ignore_empty=True, enable_decoding=False, extra="forbid"
@@ -26,12 +25,6 @@ class ServiceSettings(BaseSettings):
 
     host: str = Field("127.0.0.1", description="the address to listen on")
     port: int = Field(8000, ge=0, le=65535, description="the port to listen on")
-    models: str | None = Field(
-        None, description="a bundle or a folder of them (default: the shipped ones)"
-    )
-    device: Literal["auto", "cuda", "cpu"] = Field(
-        "auto", description="auto takes CUDA if it works; cuda refuses to start without it"
-    )
     token: SecretStr | None = Field(
         None, description="the bearer token that clients must send; needed off loopback."
     )
@@ -48,14 +41,6 @@ class ServiceSettings(BaseSettings):
         4096, ge=1, description="connections a worker holds before it answers 429"
     )
 
-    @field_validator("*", mode="before")
-    @classmethod
-    def _split_lists(cls, value: Any, info: ValidationInfo) -> Any:
-        kind = cls.model_fields[str(info.field_name)].annotation
-        if isinstance(value, str) and get_origin(kind) in (list, tuple):
-            return re.findall(r"[^\s,]+", value)
-        return value
-
     @model_validator(mode="after")
     def _admits_nobody_by_accident(self) -> Self:
         if self.token and not self.token.get_secret_value().strip():
@@ -69,7 +54,7 @@ class ServiceSettings(BaseSettings):
         return self
 
 
-class ServeSettings(AlertSettings, ServiceSettings):
+class ServeSettings(InputSettings, PipelineSettings, ServiceSettings):
     model_config = ServiceSettings.model_config
 
     workers: int = Field(1, ge=1, le=256, description="processes that classify; one for each core")

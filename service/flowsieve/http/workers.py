@@ -1,17 +1,18 @@
-"""Several worker processes under one supervisor, which owns the incidents."""
+"""Several worker processes under one supervisor, which owns the context and the incidents."""
 
 import logging
 import multiprocessing
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.http.listener import listen
@@ -19,56 +20,49 @@ from flowsieve.http.settings import ServeSettings
 from flowsieve.logs import start_logging
 
 if TYPE_CHECKING:
-    from flowsieve.incidents.evidence import Evidence
-    from flowsieve.runtime.alerting import Alerting
+    from flowsieve.incidents.store import Database
+    from flowsieve.runtime.models import Models
+    from flowsieve.runtime.state import State
 
 _SPAWN = multiprocessing.get_context("spawn")
-_STARTED, _ASK_INCIDENTS = "started", "incidents"
 _RESTART_PAUSE_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
 
-class _RemoteAggregator:
-    """A worker's end of the pipe to its supervisor."""
-
-    def __init__(self, pipe: Connection) -> None:
-        self._pipe = pipe
-        self._lock = threading.Lock()
-
-    def submit(self, evidence: "Evidence") -> None:
-        with self._lock:
-            self._pipe.send(evidence)
-
-    def incidents(self) -> list[dict[str, Any]]:
-        with self._lock:
-            self._pipe.send(_ASK_INCIDENTS)
-            return list(self._pipe.recv())
-
-
-class _Post(NamedTuple):
-    """What a worker's replacement inherits."""
+class _Slot(NamedTuple):
+    """What a worker is given, and its replacement after it."""
 
     listening: socket.socket
-    spare: Path
+    last_good_bundles: Path
+    state_address: str
+    database: "Database"
 
 
-def _work(settings: ServeSettings, post: _Post, pipe: Connection) -> None:
+def _work(settings: ServeSettings, slot: _Slot, started: Connection) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     start_logging()
     threading.Thread(target=_stop_when_orphaned, daemon=True).start()
+    from flowsieve.compiled import compile_in_background
     from flowsieve.http.server import serve
-    from flowsieve.runtime.models import Models
+    from flowsieve.runtime.remote import shared_state
+    from flowsieve.runtime.served import ServedPipeline, load_models
 
     def report_start() -> list[socket.socket]:
-        pipe.send(_STARTED)
-        return [post.listening]
+        started.send(True)
+        return [slot.listening]
 
     try:
-        models = Models(settings.models, settings.device, post.spare)
-        serve(settings, models, _RemoteAggregator(pipe), report_start)
+        models = load_models(settings, slot.last_good_bundles)
+        compile_in_background()
+        pipeline = ServedPipeline(models, shared_state(slot.state_address))
+        with pipeline.running():
+            serve(settings, pipeline, slot.database, report_start)
     except FlowsieveError as error:
         log.error(str(error))
+        raise SystemExit(1) from None
+    except (ConnectionError, EOFError):
+        log.error("the supervisor is gone")
         raise SystemExit(1) from None
 
 
@@ -80,81 +74,92 @@ def _stop_when_orphaned() -> None:
 
 
 class _Worker:
-    def __init__(self, settings: ServeSettings, post: _Post, alerting: "Alerting"):
-        self.has_started = False
-        ours, theirs = _SPAWN.Pipe()
-        self.process = _SPAWN.Process(target=_work, args=(settings, post, theirs))
+    def __init__(self, settings: ServeSettings, slot: _Slot) -> None:
+        # Both ends stay open here, so only the worker's message makes this one readable.
+        self._started, self._theirs = _SPAWN.Pipe(duplex=False)
+        self.process = _SPAWN.Process(target=_work, args=(settings, slot, self._theirs))
         self.process.start()
-        theirs.close()
-        self.relay = threading.Thread(target=self._relay, args=(ours, alerting), daemon=True)
-        self.relay.start()
+        assert self.process.pid
+        self.pid = self.process.pid
 
-    def _relay(self, pipe: Connection, alerting: "Alerting") -> None:
-        with pipe, suppress(EOFError, OSError):
-            while True:
-                message = pipe.recv()
-                if not isinstance(message, str):
-                    alerting.submit(message)
-                elif message == _ASK_INCIDENTS:
-                    pipe.send(alerting.incidents())
-                else:
-                    self.has_started = True
+    @property
+    def has_started(self) -> bool:
+        return self._started.poll()
 
 
 def supervise(settings: ServeSettings) -> int:
     if not hasattr(signal, "SIGHUP"):
         raise FlowsieveError("--workers needs Linux or macOS")
-    with tempfile.TemporaryDirectory(prefix="flowsieve-") as folder:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        from flowsieve.http.server import FLUSH_SECONDS
-        from flowsieve.runtime.alerting import Alerting
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flowsieve-")))
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
+        from flowsieve.compiled import compile_in_background
+        from flowsieve.http.server import state_for
+        from flowsieve.runtime.inputs import Inputs
+        from flowsieve.runtime.remote import share_state
+        from flowsieve.runtime.served import ServedPipeline, load_models
 
         sockets = listen(settings, settings.workers)
-        alerting = Alerting(settings, f"serve-{sockets[0].getsockname()[1]}")
-        alerting.start()
-        try:
-            posts = [_Post(each, Path(folder, f"spare-{n}")) for n, each in enumerate(sockets)]
-            return _keep_running(settings, posts, alerting)
-        finally:
-            alerting.close(FLUSH_SECONDS)
+        state = stack.enter_context(state_for(settings, sockets[0]))
+        if state.store.database.path is None:
+            raise FlowsieveError("--workers needs a state folder that can be written: --state-dir")
+        compile_in_background()
+        address = share_state(state)
+        models = None
+        if settings.has_inputs:
+            models = load_models(settings)
+            pipeline = ServedPipeline(models, state)
+            stack.enter_context(pipeline.running())
+            stack.enter_context(Inputs(settings).running(pipeline))
+        # The tracker must give way quickly to a worker that waits for the context.
+        sys.setswitchinterval(0.0005)
+        slots = [
+            _Slot(listening, folder / f"bundles-{number}", address, state.store.database)
+            for number, listening in enumerate(sockets)
+        ]
+        return _keep_running(settings, slots, state, models)
 
 
-def _keep_running(settings: ServeSettings, posts: list[_Post], alerting: "Alerting") -> int:
+def _keep_running(
+    settings: ServeSettings, slots: list[_Slot], state: "State", own_models: "Models | None"
+) -> int:
     from prometheus_client.multiprocess import mark_process_dead
 
     from flowsieve.http.server import handle_signals
 
     stop = threading.Event()
-    workers = [_Worker(settings, post, alerting) for post in posts]
+    workers = [_Worker(settings, slot) for slot in slots]
 
     def pass_on_reload() -> None:
+        if own_models:
+            own_models.request_reload()
         for worker in workers:
-            if worker.has_started and worker.process.pid and worker.process.is_alive():
-                os.kill(worker.process.pid, signal.SIGHUP)
+            if worker.has_started and worker.process.is_alive():
+                os.kill(worker.pid, signal.SIGHUP)
 
     handle_signals(stop.set, pass_on_reload)
     has_served = False
     try:
         while not stop.is_set():
             wait([worker.process.sentinel for worker in workers], 0.2)
-            has_served |= all(worker.has_started for worker in workers)
-            for slot, worker in enumerate(workers):
+            has_served = has_served or all(worker.has_started for worker in workers)
+            for number, worker in enumerate(workers):
                 if worker.process.is_alive() or stop.is_set():
                     continue
                 if not worker.has_started and not has_served:
                     return 1
                 log.error("replacing a worker", extra={"exit_code": worker.process.exitcode})
                 # Its counters' files stay, so that no total goes down.
-                mark_process_dead(worker.process.pid)  # type: ignore[no-untyped-call]
+                mark_process_dead(worker.pid)  # type: ignore[no-untyped-call]
+                state.abandon(worker.pid)
                 if not worker.has_started:
                     time.sleep(_RESTART_PAUSE_SECONDS)
-                workers[slot] = _Worker(settings, posts[slot], alerting)
+                workers[number] = _Worker(settings, slots[number])
         return 0
     finally:
-        for post in posts:
-            post.listening.close()
+        for slot in slots:
+            slot.listening.close()
         for worker in workers:
             worker.process.terminate()
         for worker in workers:
             worker.process.join()
-            worker.relay.join()

@@ -1,19 +1,19 @@
 """Kafka's clients, with the user's settings and those that delivery depends on."""
 
 import logging
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.kafka.settings import StreamSettings
 
 REQUEST_SECONDS = 10
+# Brokers that are silent for this long make the worker unready, or end the wait for a clean stop.
+SILENCE_SECONDS = 3
 
 _CONSUMER_DEFAULTS = {
     # A new group must not pass over the flows that are waiting for it.
@@ -24,10 +24,14 @@ _CONSUMER_DEFAULTS = {
 }
 _PRODUCER_DEFAULTS = {"compression.type": "lz4", "linger.ms": 20}
 _CONSUMER_FIXED = {"enable.auto.commit": False, "enable.auto.offset.store": False}
-_PRODUCER_FIXED = {"enable.idempotence": True, "acks": "all"}
+# No message may arrive while an earlier one is lost, so none is given up for taking too long.
+_PRODUCER_FIXED = {
+    "enable.idempotence": True,
+    "enable.gapless.guarantee": True,
+    "message.timeout.ms": 0,
+    "acks": "all",
+}
 _SET_BY_OPTIONS = ("bootstrap.servers", "group.id")
-# Short segments, since only closed ones are compacted.
-_STATE_TOPIC = {"cleanup.policy": "compact", "segment.ms": "600000"}
 
 log = logging.getLogger(__name__)
 _kafka_log = logging.getLogger("librdkafka")
@@ -37,6 +41,10 @@ _kafka_log.addFilter(lambda record: not record.getMessage().startswith("CONFWARN
 
 class BrokerError(FlowsieveError):
     """Kafka cannot be reached, or refuses."""
+
+
+class UnansweredError(BrokerError):
+    """A question to the brokers failed, and may be asked again."""
 
 
 def read_properties(settings: StreamSettings) -> dict[str, str]:
@@ -76,8 +84,47 @@ class Clients:
             defaults["partition.assignment.strategy"] = "cooperative-sticky"
         return Consumer(self._config(defaults, _CONSUMER_FIXED | extra))
 
-    def producer(self, **extra: Any) -> Producer:
-        return Producer(self._config(_PRODUCER_DEFAULTS, _PRODUCER_FIXED | extra))
+    def assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        """Start partitions that a rebalance has given at offsets of our own."""
+        strategy = self._properties.get("partition.assignment.strategy", "cooperative-sticky")
+        if strategy == "cooperative-sticky" or self._properties.get("group.protocol") == "consumer":
+            consumer.incremental_assign(partitions)
+        else:
+            consumer.assign(partitions)
+
+    def producer(self) -> Producer:
+        return Producer(self._config(_PRODUCER_DEFAULTS, _PRODUCER_FIXED))
+
+    def forwarding_producer(self) -> Producer:
+        """The client's size limit is on a message before compression, and the broker's after."""
+        fixed = _PRODUCER_FIXED | {"message.max.bytes": 10**8}
+        defaults = {
+            "compression.type": "zstd",
+            "compression.level": 1,
+            "queue.buffering.max.kbytes": 2**17,
+        }
+        return Producer(self._config(_PRODUCER_DEFAULTS | defaults, fixed))
+
+    def admin(self) -> AdminClient:
+        return AdminClient(self._config({}, {}))
+
+    def read(self, topic: str, partition: int, offset: int) -> Iterator[Message]:
+        """A partition from an offset to its end."""
+        how = {
+            "enable.partition.eof": True,
+            "auto.offset.reset": "earliest",
+            "fetch.wait.max.ms": 10,
+        }
+        with closing(self.consumer(**how)) as reader:
+            reader.assign([TopicPartition(topic, partition, offset)])
+            while (message := reader.poll(3 * REQUEST_SECONDS)) is not None:
+                if not (error := message.error()):
+                    yield message
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    return
+                else:
+                    raise KafkaException(error)
+        raise UnansweredError(f"no answer while reading {topic}")
 
     def _config(self, defaults: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Any]:
         common = {
@@ -102,31 +149,3 @@ class Clients:
             cause = f" (last: {self._last_error})" if self._last_error else ""
             reason = f"Kafka at {self._settings.brokers}: {error.args[0].str()}{cause}"
             raise BrokerError(reason) from error
-
-    def prepare_topics(self) -> dict[str, int]:
-        """Create the output topics that are missing, and give each one's number of partitions."""
-        settings, admin = self._settings, AdminClient(self._config({}, {}))
-        try:
-            cluster = admin.list_topics(timeout=REQUEST_SECONDS)
-        finally:
-            admin.poll(0)
-        missing = [
-            NewTopic(name, -1, -1, config=_STATE_TOPIC if name == settings.state_topic else {})
-            for name in set(settings.output_topics) - cluster.topics.keys()
-        ]
-        # A cluster with no controller may still create a topic when first asked about it.
-        if missing and cluster.controller_id in cluster.brokers:
-            results = admin.create_topics(missing, request_timeout=REQUEST_SECONDS)
-            for name, result in results.items():
-                if error := result.exception():
-                    log.warning(f"could not create {name}", extra={"reason": str(error)})
-        return {name: _count_partitions(admin, name) for name in settings.output_topics}
-
-
-def _count_partitions(admin: AdminClient, name: str) -> int:
-    deadline = time.monotonic() + REQUEST_SECONDS
-    while (topic := admin.list_topics(name, REQUEST_SECONDS).topics[name]).error:
-        if time.monotonic() > deadline:
-            raise BrokerError(f"topic {name}: {topic.error.str()}; create it, and allow writing")
-        time.sleep(0.2)
-    return len(topic.partitions)

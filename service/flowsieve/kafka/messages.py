@@ -2,12 +2,12 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, groupby
 from typing import NamedTuple
 
-from confluent_kafka import Message
+import msgspec
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.feed import Feed
@@ -17,6 +17,7 @@ from flowsieve.flows.formats.json_records import first_keys
 from flowsieve.flows.limits import MEGABYTE
 from flowsieve.flows.plan import NO_EXPORTER
 from flowsieve.flows.reader import Reader
+from flowsieve.runtime.sites import is_site
 
 MAX_EXPANDED_BYTES = 64 * MEGABYTE
 # Exporters differ in their first key, which parts most mixed feeds at almost no cost.
@@ -24,22 +25,34 @@ _OPENING_BYTES = 8
 # One byte is found many times faster than a word.
 _NEWLINE, _BRACKET = b"\n["
 _LINES_A_CHUNK = 256
+# Reading a kind at a time reorders messages, by at most this much event time.
+_REORDERED_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
 _recognise = lru_cache(maxsize=64)(recognise)
 
-Line = tuple[Message, bytes]
+
+class InputMessage(msgspec.Struct, array_like=True, gc=False):
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes
+    time: float = 0.0
+    """The event time by which it is merged, or 0 if it has none."""
+
+
+Line = tuple[InputMessage, bytes]
 
 
 class Batch(NamedTuple):
     """Flows from one message each or, if `start` is set, from one message's records from there."""
 
     flows: Flows
-    messages: Sequence[Message]
+    messages: Sequence[InputMessage]
     start: int | None = None
 
-    def origin(self, row: int) -> tuple[Message, int]:
+    def origin(self, row: int) -> tuple[InputMessage, int]:
         """A row's message, and its place among that message's records."""
         if self.start is None:
             return self.messages[row], 0
@@ -49,24 +62,42 @@ class Batch(NamedTuple):
 class Rejected(NamedTuple):
     """A message that could not be read from record `start` on."""
 
-    message: Message
+    message: InputMessage
     start: int
     error: str
 
 
-def read_messages(messages: Sequence[Message], reader: Reader) -> Iterator[Batch | Rejected]:
+@lru_cache(maxsize=4096)
+def site_of(key: bytes | None) -> str:
+    """A key that is no readable name, such as a hash, names the default site."""
+    name = (key or b"").decode(errors="surrogateescape")
+    return name if is_site(name) else ""
+
+
+def read_messages(messages: Sequence[InputMessage], reader: Reader) -> Iterator[Batch | Rejected]:
     """A record gets the verdict it would get alone, whatever shares its batch."""
+    kinds = [_by_kind(messages)]
+    if len(kinds[0]) > 1:
+        minutes = groupby(messages, lambda message: message.time // _REORDERED_SECONDS)
+        kinds = [_by_kind(part) for _, part in minutes]
+    for opening, lines in chain.from_iterable(each.items() for each in kinds):
+        if opening:
+            yield from _read_together(lines, reader) or _read_by_feed(lines, reader)
+        else:
+            yield from chain.from_iterable(_read_alone(*line, reader) for line in lines)
+
+
+def _by_kind(messages: Iterable[InputMessage]) -> dict[bytes, list[Line]]:
+    """Messages of one JSON record go by their opening, and all others under no opening."""
     by_opening: defaultdict[bytes, list[Line]] = defaultdict(list)
     for message in messages:
-        value = message.value() or b""
-        line = value.rstrip()
+        line = message.value.rstrip()
         is_object = line[:1] == b"{" and line[-1:] == b"}" and _NEWLINE not in line
         if is_object and not (_BRACKET in line and b'"flows"' in line):
             by_opening[line[:_OPENING_BYTES]].append((message, line))
         else:
-            yield from _read_alone(message, value, reader)
-    for lines in by_opening.values():
-        yield from _read_together(lines, reader) or _read_by_feed(lines, reader)
+            by_opening[b""].append((message, message.value))
+    return by_opening
 
 
 def _read_by_feed(lines: list[Line], reader: Reader) -> Iterator[Batch | Rejected]:
@@ -118,7 +149,7 @@ def _read_together(lines: list[Line], reader: Reader) -> list[Batch] | None:
     return batches
 
 
-def _read_alone(message: Message, value: bytes, reader: Reader) -> Iterator[Batch | Rejected]:
+def _read_alone(message: InputMessage, value: bytes, reader: Reader) -> Iterator[Batch | Rejected]:
     start = 0
     try:
         for flows in reader.read_bytes(value, MAX_EXPANDED_BYTES):
@@ -128,7 +159,7 @@ def _read_alone(message: Message, value: bytes, reader: Reader) -> Iterator[Batc
         yield Rejected(message, start, str(error))
     except Exception:
         # Stopping would stop every worker in turn at this same message.
-        log.exception("failed on a message", extra={"offset": message.offset()})
+        log.exception("failed on a message", extra={"offset": message.offset})
         yield Rejected(message, start, "flowsieve failed on this message; its log says why")
 
 

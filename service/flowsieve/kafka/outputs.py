@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from confluent_kafka import KafkaError, Message, Producer
 
 from flowsieve.detection.verdicts import Attack, Verdicts
+from flowsieve.incidents.store import Store
 from flowsieve.kafka import metrics
-from flowsieve.kafka.clients import BrokerError, Clients
-from flowsieve.kafka.messages import Batch
+from flowsieve.kafka.clients import BrokerError
+from flowsieve.kafka.messages import Batch, InputMessage
 from flowsieve.kafka.settings import StreamSettings
-from flowsieve.sinks import metrics as incident_metrics
 
 # Senders' text is cut, since a message that the broker refuses would stop the worker.
 MAX_FIELD_CHARACTERS = 256
@@ -41,13 +41,8 @@ class _Verdict(msgspec.Struct, tag_field="verdict", tag="attack", gc=False):
     start: float | None = None
 
 
-def record_id(message: Message, place: int) -> str:
-    """The same however often, and by whichever worker, the record is read."""
-    return f"{message.topic()}/{message.partition()}/{message.offset()}/{place}"
-
-
-def _sensor(message: Message) -> str | None:
-    key = message.key()
+def _sensor(message: InputMessage) -> str | None:
+    key = message.key
     return None if key is None else key[:MAX_FIELD_CHARACTERS].decode(errors="backslashreplace")
 
 
@@ -71,17 +66,6 @@ class Sender:
                 self._producer.poll(_PATIENCE_SECONDS)
                 self._waiting(monotonic() - since)
 
-    def send_and_locate(self, topic: str, key: str, value: bytes, partition: int) -> list[int]:
-        """The list holds the message's offset once it has been delivered."""
-        offsets: list[int] = []
-
-        def note_offset(error: KafkaError | None, message: Message) -> None:
-            self._note_failure(error, message)
-            offsets.append(message.offset() or 0)
-
-        self.send(topic, key, value, partition=partition, on_delivery=note_offset)
-        return offsets
-
     def confirm(self) -> None:
         """Return only if the brokers hold everything that was ever sent."""
         since = monotonic()
@@ -99,11 +83,10 @@ class Sender:
 
 
 class Outputs:
-    def __init__(
-        self, settings: StreamSettings, clients: Clients, waiting: Callable[[float], None]
-    ) -> None:
+    def __init__(self, settings: StreamSettings, sender: Sender, store: Store) -> None:
         self._settings = settings
-        self.sender = Sender(clients.producer(), waiting)
+        self._store = store
+        self.sender = sender
 
     def verdicts(self, batch: Batch, verdicts: Verdicts) -> None:
         for row, error in batch.flows.errors.items():
@@ -118,7 +101,7 @@ class Outputs:
             attack = results[row]
             assert isinstance(attack, Attack)
             message, place = batch.origin(row)
-            key = record_id(message, place)
+            key = self._record_id(message, place)
             own_id = None if attack.id is None else str(attack.id)[:MAX_FIELD_CHARACTERS]
             verdict = _Verdict(
                 key, _sensor(message), own_id, model,
@@ -127,8 +110,8 @@ class Outputs:
             send(topic, key, _encode(verdict))
         metrics.PRODUCED.labels("verdict").inc(len(rows))
 
-    def dead_letter(self, message: Message, place: int, error: str) -> None:
-        key, value = record_id(message, place), message.value() or b""
+    def dead_letter(self, message: InputMessage, place: int, error: str) -> None:
+        key, value = self._record_id(message, place), message.value
         letter = {
             "id": key,
             "sensor": _sensor(message),
@@ -139,11 +122,17 @@ class Outputs:
         self.sender.send(self._settings.dead_letters_topic, key, _encode(letter))
         metrics.PRODUCED.labels("dead_letter").inc()
 
-    def incidents(self, notices: list[dict[str, Any]]) -> None:
-        incident_metrics.record(notices)
+    def announce(self, notices: list[dict[str, Any]]) -> None:
+        """Return once the incidents topic holds them, and they wait for the sinks."""
         for notice in notices:
             self.sender.send(self._settings.incidents_topic, notice["id"], _encode(notice))
             metrics.PRODUCED.labels("incident").inc()
+        self._store.enqueue(notices)
+        self.sender.confirm()
+
+    def _record_id(self, message: InputMessage, place: int) -> str:
+        """The same however often, and by whichever worker, the record is read."""
+        return f"{self._settings.topic}/{message.partition}/{message.offset}/{place}"
 
 
 def _endpoints(verdicts: Verdicts) -> list[list[Any]]:

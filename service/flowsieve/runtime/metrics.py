@@ -15,9 +15,11 @@ from prometheus_client import (
     multiprocess,
 )
 
+from flowsieve.context.state import KINDS
 from flowsieve.detection.bundle import Bundle
 from flowsieve.detection.manifest import UNKNOWN
 from flowsieve.detection.verdicts import VERDICTS, Verdicts
+from flowsieve.runtime.state import Commit
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -46,6 +48,13 @@ MODEL_INFO = Gauge(
 )
 READY = Gauge("flowsieve_ready", "1 while flows can be scored.", multiprocess_mode="livemostrecent")
 RELOADS = Counter("flowsieve_reloads", "Attempts to swap the bundles.", ["outcome"])
+FORGOTTEN = Counter("flowsieve_forgotten", "Summaries that the context evicted early.", ["kind"])
+CONTEXT_CHECKPOINTS = Counter(
+    "flowsieve_context_checkpoints", "Attempts to save the context.", ["outcome"]
+)
+INPUT_EVENTS = Counter(
+    "flowsieve_input_events", "What the server's own inputs met.", ["input", "event"]
+)
 
 _STAGES = {name: STAGE_SECONDS.labels(name) for name in ("parse", "binary", "multiclass", "reply")}
 
@@ -58,6 +67,10 @@ for _status in (200, 400, 401, 403, 413, 415, 422, 429, 503):
     requests(_status)
 for _outcome in ("loaded", "refused"):
     RELOADS.labels(_outcome)
+for _outcome in ("saved", "failed"):
+    CONTEXT_CHECKPOINTS.labels(_outcome)
+for _kind in KINDS:
+    FORGOTTEN.labels(_kind)
 
 
 def observe_stage(name: str, seconds: float) -> None:
@@ -83,6 +96,15 @@ def count(verdicts: Verdicts) -> None:
     # Alerts, other logs and unreadable records come from a blind sensor too.
     if counts["benign"] or counts["attack"]:
         LAST_FLOW.set_to_current_time()
+
+
+def count_commit(commit: Commit) -> None:
+    for metric, counts in (
+        (FORGOTTEN, commit.forgotten),
+        (CONTEXT_CHECKPOINTS, commit.checkpoints),
+    ):
+        for label, amount in counts.items():
+            metric.labels(label).inc(amount)
 
 
 def announce(loaded: Iterable[Bundle], retired: Iterable[Bundle] = ()) -> None:

@@ -2,10 +2,11 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from flowsieve.context.context import Seen
 from flowsieve.detection.bundle import Bundle, find_bundles, read_manifest
 from flowsieve.detection.detector import Detector
 from flowsieve.detection.sessions import CPU, CUDA, Device
@@ -13,7 +14,7 @@ from flowsieve.detection.verdicts import Verdicts
 from flowsieve.errors import DeviceError, FlowsieveError
 from flowsieve.flows.flows import Flows
 from flowsieve.runtime import metrics
-from flowsieve.runtime.last_good import keep_spare, load_spare
+from flowsieve.runtime.last_good_bundles import keep_last_good, load_last_good
 
 POLL_SECONDS = 1.0
 
@@ -23,33 +24,30 @@ log = logging.getLogger(__name__)
 class Models:
     """A request takes `detector` once and keeps it, so both its stages are of one version."""
 
-    def __init__(self, source: str | None, device: Device, spare: Path | None = None) -> None:
+    def __init__(self, source: str | None, device: Device, last_good: Path | None = None) -> None:
         self._source = source
         self._device = device
         self._wake = threading.Event()
         self._seen = self._fingerprint()
         self.failure: str | None = None
-        self._spare = spare
-        if spare and spare.is_dir():
-            self.detector = Detector(load_spare(spare, device))
+        self._last_good = last_good
+        if last_good and last_good.is_dir():
+            self.detector = Detector(map(_started, load_last_good(last_good, device)))
             self._announce()
             self.reload()
         else:
-            self.detector = Detector.load(source, device)
-            self._keep_spare()
+            self.detector = Detector(
+                _started(Bundle.load(each, device)) for each in find_bundles(source)
+            )
+            self._keep_last_good()
             self._announce()
 
     def judge(
-        self,
-        detector: Detector,
-        flows: Flows,
-        *,
-        explain: bool = False,
-        observe: Callable[[str, float], None] = metrics.observe_stage,
+        self, detector: Detector, flows: Flows, *, seen: Seen | None, explain: bool
     ) -> Verdicts:
         """Score a batch. A GPU that fails takes the service out of readiness."""
         try:
-            return detector.judge(flows, explain=explain, observe=observe)
+            return detector.judge(flows, seen=seen, explain=explain, observe=metrics.observe_stage)
         except DeviceError as error:
             log.error(str(error))
             if detector.bundles[flows.plan.target.name].provider != CPU:
@@ -94,13 +92,13 @@ class Models:
             log.error("kept the bundles in service", extra={"reason": str(error)})
             return
         retired, self.detector, self.failure = self.detector, detector, None
-        self._keep_spare()
+        self._keep_last_good()
         metrics.RELOADS.labels("loaded").inc()
         self._announce(*retired.bundles.values())
 
-    def _keep_spare(self) -> None:
-        if self._spare:
-            keep_spare(self.detector.bundles.values(), self._spare)
+    def _keep_last_good(self) -> None:
+        if self._last_good:
+            keep_last_good(self.detector.bundles.values(), self._last_good)
 
     def _folders(self) -> list[Path]:
         """A serving bundle whose folder is still there must load, even with its manifest gone."""
@@ -110,7 +108,7 @@ class Models:
     def _load(self, folder: Path) -> Bundle:
         on_gpu = any(bundle.provider == CUDA for bundle in self.detector.bundles.values())
         keep_gpu = on_gpu and not read_manifest(folder).cpu_only
-        return Bundle.load(folder, "cuda" if keep_gpu else self._device)
+        return _started(Bundle.load(folder, self._device), keep_gpu)
 
     def _fingerprint(self) -> object:
         with suppress(FlowsieveError, OSError):
@@ -126,3 +124,9 @@ class Models:
             why = f" ({bundle.cpu_reason})" if bundle.cpu_reason else ""
             details = {"model": name, "version": bundle.manifest.version}
             log.info(f"'{name}' runs on {bundle.provider}{why}", extra=details)
+
+
+def _started(bundle: Bundle, needs_gpu: bool = False) -> Bundle:
+    """No request should wait for CUDA to start."""
+    bundle.start_gpu(required=needs_gpu)
+    return bundle

@@ -2,7 +2,6 @@
 
 from collections import Counter as Tallies
 from collections.abc import Iterable
-from typing import Any
 
 from prometheus_client import Counter, Gauge
 
@@ -46,7 +45,9 @@ def count(
     uncounted: Tallies[str],
 ) -> None:
     """Export the result of a commit, and clear the tracker's two counters."""
-    record(notices)
+    for notice in notices:
+        if notice["event"] == "opened":
+            OPENED.labels(notice["family"]).inc()
     for counter, counts in ((SILENCED, silenced), (UNCOUNTED, uncounted)):
         for label, flows in counts.items():
             counter.labels(label).inc(flows)
@@ -54,16 +55,3 @@ def count(
     for family in FAMILIES:
         for severity in SEVERITIES:
             OPEN.labels(family, severity).set(open_now[family, severity])
-
-
-def record(notices: Iterable[Record]) -> None:
-    for notice in notices:
-        if notice["event"] == "opened":
-            OPENED.labels(notice["family"]).inc()
-
-
-def show(aggregators: Iterable[Any]) -> None:
-    open_now: Tallies[tuple[str, str]] = Tallies()
-    for aggregator in aggregators:
-        open_now += aggregator.open_counts()
-        count((), open_now, aggregator.silenced, aggregator.uncounted)

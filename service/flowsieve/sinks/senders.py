@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 from urllib.parse import urlsplit
 
 from flowsieve.incidents.changes import Record
@@ -123,10 +123,3 @@ class Syslog(Sink):
             except OSError:
                 if not left:
                     raise
-
-
-def parse_routes(texts: list[str], default: Format) -> list[Any]:
-    """Only runtime/alerting.py uses this."""
-    from flowsieve.sinks import routes
-
-    return routes.parse_routes(texts, default)

@@ -15,19 +15,19 @@ _ORIGIN = ".origin"
 log = logging.getLogger(__name__)
 
 
-def keep_spare(bundles: Iterable[Bundle], spare: Path) -> None:
+def keep_last_good(bundles: Iterable[Bundle], folder: Path) -> None:
     """The copy appears whole or not at all."""
-    new, old = spare.with_suffix(".new"), spare.with_suffix(".old")
+    new, old = folder.with_suffix(".new"), folder.with_suffix(".old")
     for leftover in (new, old):
         shutil.rmtree(leftover, ignore_errors=True)
     try:
         for bundle in bundles:
             _copy(bundle, new / bundle.manifest.name)
-        if spare.exists():
-            spare.rename(old)
-        new.rename(spare)
+        if folder.exists():
+            folder.rename(old)
+        new.rename(folder)
     except OSError as error:
-        log.warning("kept no spare copy of the bundles", extra={"reason": str(error)})
+        log.warning("kept no copy of the bundles", extra={"reason": str(error)})
 
 
 def _copy(bundle: Bundle, copy: Path) -> None:
@@ -39,8 +39,8 @@ def _copy(bundle: Bundle, copy: Path) -> None:
     (copy / _ORIGIN).symlink_to(bundle.folder)
 
 
-def load_spare(spare: Path, device: Device) -> list[Bundle]:
-    bundles = [Bundle.load(copy, device) for copy in sorted(spare.iterdir())]
+def load_last_good(folder: Path, device: Device) -> list[Bundle]:
+    bundles = [Bundle.load(copy, device) for copy in sorted(folder.iterdir())]
     for bundle in bundles:
         bundle.folder = (bundle.folder / _ORIGIN).readlink()
     return bundles

@@ -1,0 +1,98 @@
+"""Verdicts that wait to be counted. Counting has a fixed cost, so small batches are merged."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from flowsieve.context.context import Seen
+from flowsieve.detection.bundle import Scores
+from flowsieve.detection.detector import Detector
+from flowsieve.detection.verdicts import Verdicts
+from flowsieve.flows.flows import Flows
+from flowsieve.flows.table import concatenate
+from flowsieve.runtime.checkpoints import Ticket
+from flowsieve.runtime.state import Positions
+
+_SMALL_BATCH = 1024
+# In memory, a batch of one record takes about as much as this many in a large batch.
+_RECORDS_PER_BATCH = 8
+
+
+class Judged(NamedTuple):
+    detector: Detector
+    verdicts: Verdicts
+    seen: Seen | None
+    site: str
+
+
+@dataclass
+class Waiting:
+    batches: list[Judged] = field(default_factory=list)
+    tickets: list[Ticket] = field(default_factory=list)
+    positions: dict[str, str | None] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.batches or self.tickets or self.positions)
+
+    def merged(self) -> Iterator[Judged]:
+        for is_small, run in groupby(self.batches, lambda each: len(each.verdicts) < _SMALL_BATCH):
+            yield from (_merged if is_small else iter)(run)
+
+
+class VerdictBuffer:
+    """Thread-safe."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        """A measure of the memory held, in records."""
+        self._lock = threading.Lock()
+        self._waiting = Waiting()
+
+    def add(self, batch: Judged | None, ticket: Ticket | None, positions: Positions | None) -> None:
+        with self._lock:
+            if batch:
+                self._waiting.batches.append(batch)
+                self.size += len(batch.verdicts) + _RECORDS_PER_BATCH
+            if ticket:
+                self._waiting.tickets.append(ticket)
+            if positions:
+                self._waiting.positions |= positions
+
+    def take(self) -> Waiting:
+        with self._lock:
+            taken, self._waiting, self.size = self._waiting, Waiting(), 0
+        return taken
+
+
+def _merged(batches: Iterator[Judged]) -> Iterator[Judged]:
+    alike: defaultdict[object, list[Judged]] = defaultdict(list)
+    for each in batches:
+        alike[each.detector, each.verdicts.flows.plan, each.site, each.seen is None].append(each)
+    for first, *others in alike.values():
+        if others:
+            parts = [first, *others]
+            seen = [each.seen for each in parts if each.seen]
+            first = first._replace(
+                verdicts=_joined([each.verdicts for each in parts]),
+                seen=Seen.concatenate(seen) if seen else None,
+            )
+        yield first
+
+
+def _joined(parts: list[Verdicts]) -> Verdicts:
+    starts = np.cumsum([0, *map(len, parts[:-1])])
+    attack_rows = np.concatenate([part.attack_rows for part in parts])
+    scores = Scores(
+        np.concatenate([part.score for part in parts]),
+        attack_rows + np.repeat(starts, [len(part.attack_rows) for part in parts]),
+        np.concatenate([part.attack_classes for part in parts]),
+        np.concatenate([part.attack_confidence for part in parts]),
+    )
+    flows = Flows(parts[0].flows.plan, concatenate([part.flows.table for part in parts]))
+    features = np.concatenate([part.features for part in parts])
+    return Verdicts(flows, parts[0].bundle, scores, features)
