@@ -198,12 +198,15 @@ class Pipeline:
             self._judge_again()
             if not (waiting := self._buffer.take()):
                 return
-            evidence = []
+            evidence, left = [], sum(len(each.verdicts) for each in waiting.batches)
             try:
                 for each in waiting.merged():
                     evidence.append(evidence_of(each.detector, each.verdicts, each.seen, each.site))
+                    left -= len(each.verdicts)
             finally:
                 self.state.count(evidence, waiting.tickets, waiting.positions)
+                if left:
+                    self.state.give_up(left)
 
     def commit(self, *, final: bool = False) -> list[Record]:
         """Count what is waiting, write it to the store, and give the notices that were due.

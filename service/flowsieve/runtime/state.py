@@ -112,7 +112,7 @@ class State:
                 self._in_flight.end(tickets)
 
     def give_up(self, flows: int) -> None:
-        """Note flows that the context has seen and that could not be judged."""
+        """Note flows that a failure has kept from the tracker."""
         with self._counting:
             self.tracker.uncounted["failure"] += flows
 
