@@ -9,27 +9,14 @@ from threading import Event
 
 import pytest
 from tests.support.decoded import pick, reader, rows_of
-from tests.support.netflow import flow, netflow_5
+from tests.support.netflow import flow, free_udp_port, netflow_5, send
+from tests.support.observing import wait_until
 from tests.support.packets import ACK, FIN, RST, SYN, ethernet, pcap, tcp, udp
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.sources.collector import Collector
 
 LOOPBACK = "127.0.0.1"
-
-
-def send(datagrams, port, sender=LOOPBACK):
-    with socket.socket(type=socket.SOCK_DGRAM) as exporter:
-        exporter.bind((sender, 0))
-        for datagram in datagrams:
-            exporter.sendto(datagram, (LOOPBACK, port))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def collect(collector, datagrams):
@@ -100,9 +87,7 @@ def through_nfcapd(folder, datagrams):
     with socket.socket(type=socket.SOCK_DGRAM) as echo:
         echo.bind((LOOPBACK, 0))
         echo.settimeout(60)
-        with socket.socket(type=socket.SOCK_DGRAM) as probe:
-            probe.bind((LOOPBACK, 0))
-            port = probe.getsockname()[1]
+        port = free_udp_port()
         (folder / "flows").mkdir()
         repeat = f"{LOOPBACK}/{echo.getsockname()[1]}"
         command = ["nfcapd", "-w", folder / "flows", "-b", LOOPBACK, "-p", str(port), "-R", repeat]

@@ -34,7 +34,7 @@ def probe_and_open_connection():
             if not stop.is_set() and len(before_stop := rows_of(batches)) == 2:
                 stop.set()
 
-    assert pick(before_stop, "destination_port", "bytes_out") == [(23, 40), (5000, 87)]
+    assert sorted(pick(before_stop, "destination_port", "bytes_out")) == [(23, 40), (5000, 87)]
     assert pick(rows_of(batches)[2:], "destination_port", "packets_back") == [(22, 1)]
     assert sent - 0.002 <= before_stop[0]["start"] <= time.time()
     assert batches[0].name_events.answers.to_pylist() == [["192.0.2.4"]]

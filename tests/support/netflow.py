@@ -1,5 +1,6 @@
 """Invented NetFlow 5, NetFlow 9 and IPFIX datagrams."""
 
+import socket
 import struct
 from ipaddress import ip_address
 
@@ -67,3 +68,16 @@ def _cell(size, value):
 def _set(kind, body):
     body += bytes(-len(body) % 4)
     return struct.pack("!HH", kind, 4 + len(body)) + body
+
+
+def free_udp_port():
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def send(datagrams, port, sender="127.0.0.1"):
+    with socket.socket(type=socket.SOCK_DGRAM) as exporter:
+        exporter.bind((sender, 0))
+        for datagram in datagrams:
+            exporter.sendto(datagram, ("127.0.0.1", port))
