@@ -1,11 +1,12 @@
 """Bundles whose stage 1 is a formula, so that a test knows which fields matter."""
 
+import hashlib
+
 import numpy as np
 
 from flowsieve import Detector
 from flowsieve.detection.manifest import AttackClass, Manifest, Profile, Provenance
 from flowsieve_training.core.graphs import GraphBuilder
-from flowsieve_training.export.bundle import write_bundle
 from flowsieve_training.export.profile import quantiles, summarise
 
 
@@ -30,14 +31,16 @@ def linear_bundle(
     def of(rows):
         return quantiles(inputs, np.asarray(rows, np.float32))
 
+    files = {name: graph.SerializeToString() for name, graph in graphs.items()}
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     scores = [] if attacks is None else 1 / (1 + np.exp(-bias - attacks @ kernel[:, 0]))
     manifest = Manifest(
         name=folder.name,
-        version="unwritten",
+        version=hashes["binary.onnx"][:12],
         view=view,
         inputs=inputs,
         classes=(AttackClass(name="flood", family="dos"),),
-        files=dict.fromkeys(graphs, ""),
+        files=hashes,
         profile=Profile(
             benign=of(benign),
             overall=of(benign),
@@ -46,5 +49,8 @@ def linear_bundle(
         ),
         provenance=Provenance(recipe={}, seed=0, data={}),
     )
-    files = {name: graph.SerializeToString() for name, graph in graphs.items()}
-    return Detector([write_bundle(folder, manifest, files)])
+    # Not by training's own writer, which the service's tests must run without.
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in (files | {"manifest.json": manifest.model_dump_json().encode()}).items():
+        (folder / name).write_bytes(content)
+    return Detector.load(folder, "cpu")

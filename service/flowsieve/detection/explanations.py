@@ -141,7 +141,8 @@ class _Explainer:
             ends = np.reshape(marks[1:], (-1, 2))
             ranges = zip(_widened(ends).tolist(), ends.tolist(), strict=True)
             quotes = self._quotes[column, words.origin] = _Quotes(
-                _plain(marks[0]), [(*wide, list(map(_plain, usual))) for wide, usual in ranges]
+                _plain(marks[0]),
+                [(low, high, list(map(_plain, usual))) for (low, high), usual in ranges],
             )
         return [quotes.reason(words.name, value) for value in values]
 
@@ -160,7 +161,7 @@ class _Explainer:
         for column, common in self._choices.items():
             unusual[:, column] &= ~np.isin(flows[:, column], common)
         common_value = (flows >= self._rare_below) & (flows <= self._rare_above)
-        return np.where(common_value, 1, _RARE_VALUE_WEIGHT) * unusual
+        return np.where(unusual, np.where(common_value, 1, _RARE_VALUE_WEIGHT), 0)
 
     def _choose(self, bundle: Bundle, flows: Matrix) -> Indexes:
         every = np.arange(len(flows))
@@ -177,9 +178,8 @@ class _Explainer:
             alone = _try(bundle, ordinary[sure], flows[sure], columns[sure], weight[sure] > 0)
             promise[sure] = alone - _log_odds(bundle.stage_1(ordinary[sure]))
         shortlist = _best(promise * weight, _SHORTLIST)
-        columns, weight, after = (
-            np.take_along_axis(each, shortlist, 1) for each in (columns, weight, after)
-        )
+        kept = every[:, None], shortlist
+        columns, weight, after = columns[kept], weight[kept], after[kept]
 
         open_ = weight > 0
         flows = flows.copy()
