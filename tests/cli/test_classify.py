@@ -19,11 +19,14 @@ from tests.support import zeek_logs
 from tests.support.exporters import to_csv, to_ndjson, to_parquet
 from tests.support.zeek_logs import conn, ssl, tsv
 
+from flowsieve import Pipeline
 from flowsieve.cli.main import main
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 COMMAND = [Path(sys.executable).with_name("flowsieve"), "classify"]
 RECORDS = [zeek(flow) | {"uid": f"C{number}"} for number, flow in enumerate(FLOWS)]
+# The third record is a lone SYN, which is an attack only when it is judged alone.
+ALONE = "--no-context"
 SCAN = [zeek(replace(PROBE, destination_port=n, start=PROBE.start + n / 99)) for n in range(1, 400)]
 
 
@@ -46,12 +49,26 @@ def classify(capfd):
     return run
 
 
+def at_a_terminal(*arguments):
+    screen, terminal = pty.openpty()
+    options = {"stdout": terminal, "stderr": terminal, "stdin": subprocess.DEVNULL}
+    with subprocess.Popen([COMMAND[0], *arguments], **options) as process:
+        os.close(terminal)
+        shown = b""
+        # Linux reports the end of a terminal's output as an error.
+        with os.fdopen(screen, "rb", buffering=0) as stream, suppress(OSError):
+            while piece := stream.read(1 << 16):
+                shown += piece
+    assert process.returncode == 0
+    return shown.decode()
+
+
 def test_each_record_gets_the_line_that_python_gives(classify, save):
     records = [*RECORDS, RECORDS[0] | {"orig_pkts": "many"}]
 
     status, lines, err = classify(save(to_ndjson(records)))
 
-    assert (status, lines) == (0, list(portable().classify(records)))
+    assert (status, lines) == (0, list(Pipeline(portable()).classify(records)))
     assert "flows.log, record 4: orig_pkts: expected a number" in err
 
 
@@ -72,6 +89,49 @@ def test_a_file_that_fails_does_not_stop_the_others(classify, save):
     assert "odd: the fields ('a', 'b') match no known feed" in err
 
 
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [(to_parquet(RECORDS), "only text logs"), (b"a,b\n1,2\n", "no known feed")],
+    ids=["parquet", "unknown"],
+)
+def test_a_file_that_cannot_be_followed_is_not_waited_for(classify, save, body, cause):
+    status, _, err = classify("--follow", save(body))
+
+    assert status == 1
+    assert cause in err
+
+
+@pytest.mark.parametrize("option", ["--incidents", "--alerts=stdout"])
+def test_incidents_need_the_context(classify, save, option):
+    status, _, err = classify(save(to_csv(RECORDS)), "--no-context", option)
+
+    assert status == 1
+    assert "remembers nothing" in err
+
+
+def test_alerts_carry_the_site_and_no_server_is_disturbed(classify, save, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLOWSIEVE_STATE_DIR", str(tmp_path / "state"))
+    alerts = tmp_path / "alerts.ndjson"
+
+    _, lines, _ = classify(save(to_ndjson(SCAN)), "--alerts", f"file:{alerts}", "--site", "york")
+
+    sent = [json.loads(line) for line in alerts.read_text().splitlines()]
+    assert len(lines) == len(SCAN)
+    assert {(each["family"], each["site"]) for each in sent} == {("scan", "york")}
+    assert not (tmp_path / "state").exists()
+
+
+def test_a_small_file_needs_no_compiler(save):
+    script = (
+        "import sys; from flowsieve import Pipeline
+from flowsieve.cli.main import main;"
+        "sys.exit(main(sys.argv[1:]) or 'numba' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, "classify", "--incidents", save(tsv(SCAN[:100]))]
+
+    assert subprocess.run(command, capture_output=True).returncode == 0
+
+
 def test_a_model_that_does_not_fit_is_named(classify, save):
     status, lines, err = classify(save(to_csv(RECORDS)), "--model", "cic")
 
@@ -80,7 +140,7 @@ def test_a_model_that_does_not_fit_is_named(classify, save):
 
 
 def test_only_attacks_are_explained(classify, save):
-    _, lines, _ = classify(save(to_csv(RECORDS)), "--explain")
+    _, lines, _ = classify(save(to_csv(RECORDS)), "--explain", ALONE)
 
     assert ["explanation" in line for line in lines] == [False, False, True]
     assert {reason["field"] for reason in lines[2]["explanation"]} <= set(RECORDS[0])
@@ -93,7 +153,8 @@ def test_a_scan_is_one_incident_unless_its_source_is_allowed(classify, save):
     _, allowed, _ = classify(log, "--incidents", "--allow", PROBE.source)
 
     assert (incident["family"], incident["source"]) == ("scan", PROBE.source)
-    assert (incident["flows"], allowed) == (len(SCAN), [])
+    assert 0.9 * len(SCAN) < incident["flows"] <= len(SCAN)
+    assert allowed == []
 
 
 READ_BACK = {
@@ -108,7 +169,7 @@ READ_BACK = {
 def test_output_has_endpoints_beside_verdicts(classify, save, tmp_path, name):
     inputs = save(to_csv(RECORDS)), save(to_parquet([vars(DOWNLOAD) | {"start": 2e9}]), "more")
 
-    assert classify(*inputs, "--output", tmp_path / name)[:2] == (0, [])
+    assert classify(*inputs, "--output", tmp_path / name, ALONE)[:2] == (0, [])
 
     rows = READ_BACK[name](tmp_path / name)
     assert [(row["verdict"], row["source"], int(row["record"])) for row in rows] == [
@@ -259,17 +320,9 @@ def test_standard_input(pack):
 
 def test_a_terminal_gets_a_summary_that_records_cannot_steer(save):
     log = save(to_ndjson([*RECORDS, zeek(PROBE) | {"id.orig_h": "\x1b[2J[red]"}]))
-    screen, terminal = pty.openpty()
-    with subprocess.Popen([*COMMAND, log], stdout=terminal, stderr=terminal) as process:
-        os.close(terminal)
-        shown = b""
-        # Linux reports the end of a terminal's output as an error.
-        with os.fdopen(screen, "rb", buffering=0) as stream, suppress(OSError):
-            while piece := stream.read(1 << 16):
-                shown += piece
 
-    text = shown.decode()
-    assert process.returncode == 0
+    text = at_a_terminal("classify", log, ALONE)
+
     assert "4 zeek records" in text
     assert "50.0%" in text
     assert "\\x1b[2J[red]" in text

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from typing import Any
 
 from flowsieve.cli.classifying.output import STANDARD_OUTPUT, Output
 from flowsieve.cli.classifying.summary import Summary
@@ -11,6 +10,8 @@ from flowsieve.cli.printing import json_lines, print_lines
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.sources.batches import Batch
 from flowsieve.flows.sources.merging import has_flows
+from flowsieve.incidents.changes import Record
+from flowsieve.runtime.pipeline import Pipeline
 
 
 class Results:
@@ -25,11 +26,6 @@ class Results:
         self._prints_verdicts = not (self._for_people or output or args.incidents)
         self.has_records = bool(output or self._prints_verdicts)
         """Whether each record's verdict is written somewhere."""
-        self._aggregator = None
-        if args.incidents:
-            from flowsieve.incidents import aggregator
-
-            self._aggregator = aggregator.Aggregator(args.allow)
         self.summary = Summary(detailed=self._for_people, explained=self._explain)
 
     def add(self, batch: Batch, verdicts: Verdicts) -> None:
@@ -46,39 +42,30 @@ class Results:
             print_lines(
                 json_lines(verdicts.to_results()) if is_plain else as_lines(batch, verdicts)
             )
-        if self._aggregator:
-            from flowsieve.incidents.evidence import evidence_of
-
-            self._aggregator.add(evidence_of([verdicts]))
-        elif self._following and self._for_people and len(verdicts.attack_rows):
+        if self._following and self._for_people and not self._incidents:
             from flowsieve.cli.classifying.terminal import print_attacks
 
             latest = Summary(detailed=True, explained=self._explain)
             latest.add(batch, verdicts)
             print_attacks(latest)
 
-    def announce(self) -> None:
-        if self._aggregator:
-            self._print_notices(self._aggregator.notices())
+    def announce(self, notices: list[Record]) -> None:
+        if self._incidents and self._for_people:
+            from flowsieve.cli.classifying.terminal import print_notices
 
-    def finish(self) -> None:
-        if self._aggregator and self._following:
-            self._print_notices(self._aggregator.flush())
+            print_notices(notices)
+        elif self._incidents:
+            print_lines(json_lines(notices))
+
+    def finish(self, pipeline: Pipeline) -> None:
+        if self._following:
+            self.announce(pipeline.commit(final=True))
         if self._for_people:
             from flowsieve.cli.classifying.terminal import print_incidents, print_summary
 
             print_summary(self.summary)
-            if self._aggregator:
-                print_incidents(self._aggregator.incidents())
-        elif self._aggregator and not self._following:
-            print_lines(json_lines(self._aggregator.incidents()))
+            if self._incidents:
+                print_incidents(pipeline.incidents())
+        elif self._incidents and not self._following:
+            print_lines(json_lines(pipeline.incidents()))
         self.summary.print_conclusions()
-
-    def _print_notices(self, notices: list[dict[str, Any]]) -> None:
-        if not self._for_people:
-            print_lines(json_lines(notices))
-            return
-        from flowsieve.cli.classifying.terminal import print_notice
-
-        for notice in notices:
-            print_notice(notice)

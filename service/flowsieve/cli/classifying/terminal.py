@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -15,6 +14,8 @@ from flowsieve.cli.classifying.summary import Summary
 from flowsieve.cli.printing import printable
 from flowsieve.flows.sources.batches import Batch
 from flowsieve.flows.sources.files import Progress
+from flowsieve.incidents.changes import Record
+from flowsieve.incidents.notices import SEVERITIES
 
 _INCIDENTS_SHOWN = 40
 _SHARE_TO_NAME = 0.1
@@ -85,22 +86,46 @@ def print_attacks(summary: Summary) -> None:
             print(f"  {printable(reason)}", flush=True)
 
 
-def print_notice(incident: dict[str, Any]) -> None:
-    line = "{last_seen} {status} {severity} {family}: {reason}".format_map(incident)
-    print(printable(line), flush=True)
+def print_notices(notices: list[Record]) -> None:
+    for incident in notices:
+        line = "{last_seen} {status} {severity} {family}: {reason}".format_map(incident)
+        print(printable(line), flush=True)
 
 
-def print_incidents(incidents: list[dict[str, Any]]) -> None:
-    console = Console(highlight=False)
-    console.print(f"Incidents: {len(incidents):,}")
-    largest = sorted(incidents, key=lambda incident: -incident["flows"])[:_INCIDENTS_SHOWN]
+def print_incidents(incidents: list[Record]) -> None:
+    console, standing = Console(highlight=False), _standing(incidents)
+    console.print(f"Incidents: {len(standing):,}")
+    standing.sort(key=lambda each: (-SEVERITIES.index(each["severity"]), -each["flows"]))
     rows = [
         (each["severity"], each["family"], each["first_seen"], f"{each['flows']:,}", each["reason"])
-        for each in largest
+        for each in standing[:_INCIDENTS_SHOWN]
     ]
     _print_table(console, ("Severity", "Family", "First seen", "Flows", "What happened"), rows)
-    if len(incidents) > len(largest):
-        console.print(f"These are the largest {len(largest)}. Redirect the output to get them all.")
+    if len(standing) > len(rows):
+        console.print(
+            f"These are the {len(rows)} most severe. Redirect the output to get them all."
+        )
+
+
+def print_leads(leads: list[Record], most: int, summary: Summary, incidents: list[Record]) -> None:
+    console = Console(highlight=False)
+    rows = [
+        (
+            f"{lead['score']:.2f}",
+            lead["attack_type"] + (" (incident)" if lead["incident"] else ""),
+            lead["reason"],
+        )
+        for lead in leads[:most]
+    ]
+    _print_table(console, ("Score", "Looks like", "Conversation"), rows, spaced=True)
+    more = f"; these are the first {most:,}, and --top gives more" if len(leads) > most else ""
+    console.print(f"Leads in {summary.routes.total():,} flows: {len(leads):,}{more}.")
+    if standing := _standing(incidents):
+        console.print(f"Incidents: {len(standing):,}. `flowsieve classify --incidents` lists them.")
+
+
+def _standing(incidents: list[Record]) -> list[Record]:
+    return [each for each in incidents if each["status"] != "withdrawn"]
 
 
 def _hosts(counts: Counter[str], flows: int) -> str:
@@ -108,10 +133,16 @@ def _hosts(counts: Counter[str], flows: int) -> str:
     return ", ".join(named) or ("many" if counts else "-")
 
 
-def _print_table(console: Console, names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD)
+def _print_table(
+    console: Console,
+    names: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    spaced: bool = False,
+) -> None:
+    table = Table(box=box.SIMPLE_HEAD, leading=spaced)
     for name in names:
-        is_number = name in ("Records", "Share", "Flows")
+        is_number = name in ("Records", "Share", "Flows", "Score")
         table.add_column(name, justify="right" if is_number else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
