@@ -123,8 +123,7 @@ def test_alerts_carry_the_site_and_no_server_is_disturbed(classify, save, tmp_pa
 
 def test_a_small_file_needs_no_compiler(save):
     script = (
-        "import sys; from flowsieve import Pipeline
-from flowsieve.cli.main import main;"
+        "import sys; from flowsieve.cli.main import main;"
         "sys.exit(main(sys.argv[1:]) or 'numba' in sys.modules)"
     )
     command = [sys.executable, "-c", script, "classify", "--incidents", save(tsv(SCAN[:100]))]
