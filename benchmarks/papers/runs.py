@@ -81,6 +81,10 @@ ABLATIONS = (
     _ablation("nsl-kdd", "transformer-cnn-lstm-tuned", ""),
     _ablation(CIC, "trbm-net", ""),
     _ablation(CIC, "trbm-net-tuned", ""),
+    _ablation(
+        CIC, "trbm-net-tuned", "oversampled", {"binary.steps.borderline-smote.enabled": True}
+    ),
+    _ablation(CIC, "trbm-net-tuned", "min-max", {"steps.standardise": {"name": "min-max"}}),
     _ablation(CIC, "hactd-net", ""),
     _ablation(CIC, "hactd-net-tuned", ""),
     _ablation(IOT, "transformer-dnn-iot", ""),

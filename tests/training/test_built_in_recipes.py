@@ -5,6 +5,8 @@ import json
 import numpy as np
 import onnx
 import pytest
+from benchmarks.papers.results import recipe_of
+from benchmarks.papers.runs import JOBS
 from tests.support.labelled_table import LABEL_SETTINGS, labelled_records, write_csv
 
 from flowsieve import Detector
@@ -106,3 +108,9 @@ def test_a_tuned_recipe_keeps_the_published_network_and_its_steps_fit(name, tabl
 
 def test_every_model_is_in_some_recipe():
     assert {load_recipe(name).binary.model.name for name in built_in_names()} == set(MODELS.entries)
+
+
+def test_every_queued_run_has_a_valid_recipe_and_a_name_of_its_own():
+    assert len({(job.data, job.name) for job in JOBS}) == len(JOBS)
+    for job in JOBS:
+        assert recipe_of(job, seed=1, bfloat16=True).resolved().time_budget == job.budget

@@ -1,5 +1,7 @@
 """`train` and `evaluate` on a user's own table: nothing is lost, or left out in silence."""
 
+import json
+
 import pytest
 from tests.support.labelled_table import LABEL_OPTIONS, labelled_records, write_csv
 
@@ -61,3 +63,17 @@ def test_each_column_left_out_is_named_with_its_reason(tmp_path, capsys):
     }.items():
         assert f"{columns} {reason}" in printed
         assert f"| {columns} | {reason} |" in card
+
+
+def test_a_table_with_addresses_gives_incidents_with_hosts(tmp_path, capsys):
+    sweep = {"src_ip": "10.0.0.9", "service": "other", "verdict": "sweep"}
+    records = [sweep | {"dst_ip": f"10.0.1.{n}", "size": 40 + n % 20} for n in range(1, 250)]
+    usual = {"src_ip": "10.0.0.2", "dst_ip": "10.0.0.1", "service": "http", "verdict": "ok"}
+    records += [usual | {"size": 900 + n} for n in range(250)]
+    table, bundle = write_csv(tmp_path / "flows.csv", records), tmp_path / "own"
+    assert train(table, bundle, "--set", 'data.families={sweep="scan"}') == 0
+    assert [given.name for given in read_manifest(bundle).inputs] == ["service", "size"]
+    capsys.readouterr()
+    assert main(["classify", str(table), "--model", str(bundle), "--incidents"]) == 0
+    (incident,) = map(json.loads, capsys.readouterr().out.splitlines())
+    assert (incident["family"], incident["source"]) == ("scan", "10.0.0.9")
