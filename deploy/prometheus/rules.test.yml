@@ -205,3 +205,15 @@ tests:
         exp_alerts:
           - exp_labels: { input: udp, event: lost_datagrams, severity: warning }
             exp_annotations: { summary: The input udp keeps losing data (lost_datagrams). }
+
+  - name: expired messages, beside a worker that misses none
+    interval: 1m
+    input_series:
+      - { series: 'flowsieve_stream_expiries_total{instance="a"}', values: 0 0 1 1 }
+      - { series: 'flowsieve_stream_silent_partitions_total{instance="b"}', values: 2 2 2 2 }
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: FlowsieveStreamGap
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations: { summary: "a went on without some Kafka messages, which were late or had expired." }

@@ -145,3 +145,12 @@ groups:
           severity: warning
         annotations:
           summary: "The input {{ $labels.input }} keeps losing data ({{ $labels.event }})."
+
+      - alert: FlowsieveStreamGap
+        expr: |
+          sum by (instance) (increase(flowsieve_stream_expiries_total[15m])) > 0
+          or sum by (instance) (increase(flowsieve_stream_silent_partitions_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} went on without some Kafka messages, which were late or had expired."

@@ -64,9 +64,10 @@ def test_every_panel_uses_the_provisioned_data_source():
 
 @pytest.fixture
 def stream_exporter():
-    """A stream worker's own gauge, without the broker that a worker needs."""
-    lag = REGISTRY.restricted_registry([stream_metrics.LAG.describe()[0].name])
-    server, _ = start_http_server(0, "127.0.0.1", lag)
+    """A stream worker's own metrics, without the broker that a worker needs."""
+    used = (stream_metrics.LAG, stream_metrics.EXPIRED, stream_metrics.SILENT_PARTITIONS)
+    names = [sample.name for metric in used for sample in metric.collect()[0].samples]
+    server, _ = start_http_server(0, "127.0.0.1", REGISTRY.restricted_registry(names))
     yield f"127.0.0.1:{server.server_port}"
     server.shutdown()
     server.server_close()

@@ -141,6 +141,13 @@ def test_auto_starts_cuda_only_once_there_is_enough_work(cpu_as_gpu, monkeypatch
     assert 600 in cpu_as_gpu
 
 
+def test_a_gpu_that_works_but_never_wins_is_no_failure(cpu_as_gpu, monkeypatch):
+    monkeypatch.setattr("flowsieve.detection.gpu_stages.break_even", lambda *_: np.inf)
+    bundle = Bundle.load(SHIPPED / "cic", "auto")
+    bundle.start_gpu(required=True)
+    assert (bundle.provider, bundle.cpu_reason) == (CPU, "the CPU is faster at every batch size")
+
+
 def test_the_gpu_benchmark_reports_on_everything(cpu_as_gpu, monkeypatch, capsys):
     rates = iter([100, 50, 100] * 6 + [100_000, 50, 50])
     monkeypatch.setattr(gpu, "flows_per_second", lambda *_: next(rates) * 1000)

@@ -159,8 +159,12 @@ class Bundle:
                 self._check_gpu_is_possible()
                 gpu = GpuStages.open(self._models, len(self.manifest.inputs))
                 self._checked(gpu)
-                self.stages = gpu if self._device == "cuda" else FasterStages(self.stages, gpu)
-                self.provider = CUDA
+                if self._device == "cuda":
+                    self.stages, self.provider = gpu, CUDA
+                elif (faster := FasterStages(self.stages, gpu)).uses_gpu:
+                    self.stages, self.provider = faster, CUDA
+                else:
+                    self.cpu_reason = "the CPU is faster at every batch size"
             except Exception as error:
                 self.cpu_reason = str(error)
                 if required:

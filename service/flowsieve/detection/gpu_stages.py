@@ -132,8 +132,7 @@ class FasterStages:
         self._cpu, self._gpu = cpu, gpu
         self.detect_from = self._measure(lambda on, rows: on.detect(rows, -np.inf), gpu.widths[0])
         self.classify_from = self._measure(lambda on, rows: on.classify(rows), gpu.widths[1])
-        if self.detect_from == self.classify_from == np.inf:
-            raise DeviceError("the CPU is faster at every batch size")
+        self.uses_gpu = min(self.detect_from, self.classify_from) < np.inf
 
     def scale(self, features: Matrix) -> Matrix:
         return self._cpu.scale(features)
