@@ -4,6 +4,7 @@ import os
 
 import psutil
 import pytest
+from tests.feeds.captures import REFUSED_AND_UNANSWERED, to_pcap
 from tests.feeds.records import portable
 from tests.support.exporters import to_parquet
 from tests.support.zeek_logs import conn, json_rows, named, save, ssl, tsv, uids
@@ -33,9 +34,11 @@ def test_a_zeek_folder_is_read_once_in_time_order_without_its_junk(tmp_path):
     save(logs / "2026-01-02/conn-summary.00:00:00-01:00:00.log.gz", b">== Total ===\n")
     save(logs / "a.parquet", to_parquet(hourly([5])))
     save(logs / "spool/conn.log", tsv(hourly([6])))
+    save(logs / "spool/extract_files/download", tsv(hourly([7])))
     save(logs / "spool/.status", b"RUNNING\n")
     save(logs / "spool/ssl.log", b"")
     save(logs / "notes.txt", b"Ask about the switch.\n")
+    save(logs / "trace.pcap", to_pcap(REFUSED_AND_UNANSWERED))
     (logs / "current").symlink_to("spool")
     (logs / "spool/loop").symlink_to(logs)
     (logs / "broken").symlink_to("nowhere")
@@ -43,7 +46,7 @@ def test_a_zeek_folder_is_read_once_in_time_order_without_its_junk(tmp_path):
     progress = Progress()
 
     assert uids(read(logs, progress=progress)) == named(range(7))
-    assert progress.files_left_out == [str(logs / "notes.txt")]
+    assert progress.files_left_out == [str(logs / "notes.txt"), str(logs / "trace.pcap")]
     assert progress.bytes_read == progress.size > 0
 
 
@@ -95,13 +98,14 @@ def test_few_of_many_files_are_open_at_once(tmp_path):
     assert (seen, most_open) == (named(range(30)), 1)
 
 
-def test_a_damaged_conn_log_is_a_failure_and_not_junk(tmp_path):
-    whole = save(tmp_path / "conn.1.log.gz", tsv(hourly([1])))
-    (tmp_path / "conn.2.log.gz").write_bytes(whole.read_bytes()[:30])
+@pytest.mark.parametrize("damaged", ["conn.log.gz", "office-2.tsv.gz"])
+def test_a_damaged_log_is_a_failure_and_not_junk(tmp_path, damaged):
+    whole = save(tmp_path / "office-1.tsv.gz", tsv(hourly([1])))
+    (tmp_path / damaged).write_bytes(whole.read_bytes()[:30])
     failures = []
 
     assert uids(read(tmp_path, on_failure=failures.append)) == ["C1"]
-    assert ["conn.2.log.gz: not a whole gzip" in str(each) for each in failures] == [True]
+    assert [f"{damaged}: not a whole gzip" in str(each) for each in failures] == [True]
 
 
 def test_a_folder_with_no_log_is_an_error(tmp_path):

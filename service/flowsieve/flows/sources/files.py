@@ -6,7 +6,7 @@ import os
 import stat
 import sys
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -89,72 +89,67 @@ class _Run:
 
 def _logs_in(folder: str, run: _Run) -> list["_File"]:
     files = [_File(each.path, run, found=True) for each in folders.files_in(folder, run.on_failure)]
-    captures = [file for file in files if file.starts_with(PCAP_MAGICS)]
-    logs = _readable([file for file in files if not file.starts_with(PCAP_MAGICS)], run)
+    for file in files:
+        if not file.is_capture:
+            file.sample()
+    readable = {folders.series_of(file.name) for file in files if file.has_records}
+    kept = [
+        file
+        for file in files
+        if file.has_records or file.is_capture or (file.fault and _is_missed(file.name, readable))
+    ]
     # A sensor's captures hold the same traffic as its logs.
-    if any(not file.is_capture and not file.names_only for file in logs):
-        run.progress.files_left_out += [file.name for file in captures]
-        run.progress.files_left_out += [file.name for file in logs if file.is_capture]
-        return [file for file in logs if not file.is_capture]
-    for file in captures:
-        file.sample()
-    if not logs and not captures:
+    if any(not file.is_capture and not file.names_only for file in kept):
+        kept = [file for file in kept if not file.is_capture]
+    for file in kept:
+        if file.is_capture and not file.has_records and len(kept) > _MOST_OPENED_AT_ONCE:
+            file.sample()
+    left_out = {file.name for file in files if not file.is_empty} - {file.name for file in kept}
+    run.progress.files_left_out += sorted(left_out)
+    if not kept and not any(file.is_empty for file in files):
         reason = next((f" ({file.fault})" for file in files if file.fault), "")
         run.on_failure(UnreadableInputError(f"{folder}: no flow log or capture is in it{reason}"))
-    return [*logs, *captures]
+    return kept
 
 
-def _readable(files: list["_File"], run: _Run) -> list["_File"]:
-    logs = []
-    for file in files:
-        sample = file.sample()
-        is_junk = file.fault is not None if sample is None else folders.are_verdicts(sample)
-        is_needed = file.is_capture or folders.is_named_as_flow_log(file.name)
-        if is_junk and not (file.fault and (is_needed or file.forbidden)):
-            run.progress.files_left_out.append(file.name)
-        elif sample is not None or file.fault:
-            named = folders.is_named_as_name_log(file.name)
-            file.names_only = named and sample is not None and not has_flows(sample)
-            logs.append(file)
-    return logs
+def _is_missed(unreadable: str, readable_series: set[str]) -> bool:
+    """Whether a file should have been a log. It is then read like one, and fails like one."""
+    return (
+        folders.is_named_as_flow_log(unreadable)
+        or folders.series_of(unreadable) in readable_series
+        or not os.access(unreadable, os.R_OK)
+    )
 
 
 class _File:
     def __init__(self, name: str, run: _Run, *, found: bool = False) -> None:
         self.name, self.found, self._run = name, found, run
         self.start = -math.inf
-        self.is_capture = self.names_only = False
+        self.is_capture = self.names_only = self.has_records = self.is_empty = False
         self.fault: FlowsieveError | None = None
         """Why it could not be sampled."""
-        self._records = self._bytes_read = 0
-        try:
+        self.size = self._records = self._bytes_read = 0
+        with suppress(OSError):
             status = os.fstat(0) if name == STANDARD_INPUT else Path(name).stat()
             self.size = status.st_size if stat.S_ISREG(status.st_mode) else 0
-        except OSError:
-            self.size = 0
+            if found:
+                with Path(name).open("rb", buffering=0) as stream:
+                    self.is_capture = stream.read(8).startswith(PCAP_MAGICS)
 
-    @property
-    def forbidden(self) -> bool:
-        return not os.access(self.name, os.R_OK)
-
-    def starts_with(self, magics: tuple[bytes, ...]) -> bool:
-        try:
-            with Path(self.name).open("rb", buffering=0) as stream:
-                return stream.read(8).startswith(magics)
-        except OSError:
-            return False
-
-    def sample(self) -> Flows | None:
-        """Read the first records, and learn from them when the file starts."""
+    def sample(self) -> None:
+        """Learn from the first records what the file holds, and when it starts."""
         try:
             with closing(self._read(sampling=True)) as batches:
                 flows = next(filter(len, batches), None)
+            self.is_empty = flows is None
+            if flows is None or (self.found and folders.holds_verdicts(self.name, flows)):
+                return
         except FlowsieveError as error:
             self.fault = error
-            return None
-        if flows is not None:
-            self.start = float(log_times(flows)[0])
-        return flows
+            return
+        self.has_records, self.start = True, float(log_times(flows)[0])
+        named = self.found and folders.is_named_as_name_log(self.name)
+        self.names_only = named and not has_flows(flows)
 
     def read(self) -> Generator[Flows, None, None]:
         try:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from flowsieve.errors import UnreadableInputError
 from flowsieve.flows.flows import Flows
+from flowsieve.flows.reader import read_header
 from flowsieve.flows.sources.batches import OnFailure
 
 _COMPRESSED = r"\.(?:gz|zst|bz2|xz|zip)"
@@ -18,6 +19,7 @@ _DATED_FOLDER = re.compile(r"\d{4}-\d\d-\d\d")
 _LOG_NAME = re.compile(r"[^.]*?(?=[_-]\d|\.|$)")
 _ZEEK_LIVE_FOLDER = "current"
 
+_OUTPUT_COLUMNS = frozenset(("verdict", "model", "file", "record"))
 _FLOW_LOGS = ("conn", "eve")
 _NAME_LOGS = ("dns", "ssl", "http", "quic")
 # Leaving these unopened saves time. The first two repeat the connections of conn.log.
@@ -29,6 +31,8 @@ _OTHER_LOGS = frozenset((
     "smb_files", "smb_mapping", "smtp", "snmp", "software", "ssh", "stats", "stderr", "stdout",
     "telemetry", "traceroute", "tunnel", "weird", "x509",
 ))  # fmt: skip
+# The first two hold files taken from the traffic, whose content anyone can choose.
+_OTHER_FOLDERS = ("extract_files", "filestore", "lost+found")
 
 
 class Found(NamedTuple):
@@ -95,7 +99,7 @@ def _entries(folder: str, wanted: Callable[[str], object]) -> list[str]:
 
 def _may_be_log(name: str) -> bool:
     is_other = ".log" in name and _log_name(name) in _OTHER_LOGS
-    return not (is_other or name.startswith(".") or name == "lost+found")
+    return not (is_other or name.startswith(".") or name in _OTHER_FOLDERS)
 
 
 def _log_name(name: str) -> str:
@@ -113,6 +117,14 @@ def is_named_as_name_log(path: str) -> bool:
     return _log_name(Path(path).name) in _NAME_LOGS
 
 
-def are_verdicts(flows: Flows) -> bool:
+def series_of(path: str) -> str:
+    """What the names of a log's rotated files have in common."""
+    return re.sub(r"[\W\d_]", "", _COMPRESSED_SUFFIX.sub("", Path(path).name))
+
+
+def holds_verdicts(path: str, flows: Flows) -> bool:
     """An output left among the logs has the plain schema's columns, and would count twice."""
-    return {"verdict", "model", "file", "record"} <= set(flows.plan.header)
+    # A JSON plan may have keys from other files too, so the file's own have the last word.
+    return _OUTPUT_COLUMNS.issubset(flows.plan.header) and _OUTPUT_COLUMNS.issubset(
+        read_header(path)
+    )

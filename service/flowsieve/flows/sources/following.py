@@ -219,6 +219,7 @@ class Follower:
             with self._opened(file) as (text, beginning):
                 if beginning is None and text.damage and file.is_settled:
                     raise text.damage
+            is_output = beginning and folders.holds_verdicts(file.path, beginning.first_records)
         except OSError as error:
             self._report_lost(file, error)
             return None
@@ -232,7 +233,7 @@ class Follower:
             return None
         key, records = _LOG_KEY + beginning.key, beginning.first_records
         is_known = key in self._positions
-        if (file.is_history and not is_known) or folders.are_verdicts(records):
+        if (file.is_history and not is_known) or is_output:
             self._seen[file.stamp] = None
             return None
         self._last_present[key] = time.monotonic()
