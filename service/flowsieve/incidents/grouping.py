@@ -19,9 +19,10 @@ from flowsieve.schema import FAMILIES, Family
 _TARGET, _SUBNET = np.uint64(0x7A), np.uint64(0x5B)
 # This many outsiders failing on a host in a day are the Internet's background.
 _BACKGROUND_SOURCES = 20
-_FAST_SCAN_PORTS, _THOROUGH_SCAN_PORTS = 60, 50
+_FAST_SCAN_PORTS, _THOROUGH_SCAN_PORTS = 150, 50
 _CONFIDENT = 0.8
 _ALONE_TARGETS = 100
+_UPLOAD_BYTES = 1e8
 # A record of this many packets stands for a whole tunnel or flood.
 _TUNNEL_PACKETS, _FLOOD_PACKETS = 100, 100_000
 
@@ -61,7 +62,7 @@ def subject_keys(rows: Records) -> Keys:
     source, destination, high = rows["source"], rows["destination"], rows["destination_high"]
     outsider = ~rows["source_is_home"] & (rows["basis"] == BEHAVIOUR) | is_inbound(rows)
     scan, guessing = of_family(rows, "scan"), of_family(rows, "brute-force")
-    slow = rows["new_ports_a_minute"] < _FAST_SCAN_PORTS
+    slow = rows["failed_ports_an_hour"] < _FAST_SCAN_PORTS
     probed = rows["destination_failed_clients_a_day"] >= _BACKGROUND_SOURCES
     by_subnet = is_background(rows) | (guessing & outsider & rows["is_spraying"])
     by_target = of_family(rows, "dos") | (outsider & (guessing | (scan & probed & slow)))
@@ -123,6 +124,7 @@ def _enough_behaviour(sure: Records, family: Family) -> bool:
         sure["is_tunnel"], _TUNNEL_PACKETS, _FLOOD_PACKETS if family == "dos" else np.inf
     )
     weights = np.where(sure["packets_out"] >= whole, 1, 1 / sure["sure_flows"])
+    weights *= ~sure["is_upload"] | (sure["bytes_out_a_day"] >= _UPLOAD_BYTES)
     # A flood or a tunnel is many flows at once; other attacks may be slow.
     window = 10 * MINUTE if family == "dos" else KINDS[family].gap
     total = np.concatenate([[0], np.cumsum(weights)])

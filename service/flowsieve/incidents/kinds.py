@@ -53,7 +53,7 @@ BEHAVIOURS = {
     "password-guessing": Behaviour("brute-force", 6),
     "password-spraying": Behaviour("brute-force", 6),
     "flood": Behaviour("dos", 50),
-    "beacon": Behaviour("botnet", 2, by_conversation=True),
+    "beacon": Behaviour("botnet", 3, by_conversation=True),
     "control-connection": Behaviour("botnet", 1, by_conversation=True),
     DNS_TUNNEL: Behaviour("botnet", 20, by_conversation=True),
     "icmp-tunnel": Behaviour("botnet", 20, by_conversation=True),

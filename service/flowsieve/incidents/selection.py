@@ -220,6 +220,7 @@ def _class_table(bundle: Bundle) -> dict[str, Any]:
         "by_conversation": np.array([each.by_conversation for each in known]),
         "is_probe": np.array([name == PROBE for name, _ in classes]),
         "is_spraying": np.array([name == "password-spraying" for name, _ in classes]),
+        "is_upload": np.array([name == "bulk-upload" for name, _ in classes]),
         "is_tunnel": np.array([name.endswith("-tunnel") for name, _ in classes]),
     }
 

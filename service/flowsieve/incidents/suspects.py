@@ -25,7 +25,7 @@ CONTEXT_FIELDS = (
     *("calls", "steady_calls", "call_interval", "interval_jitter", "conversation_age"),
     *("size_jitter_out", "failed_share", "same_source_port_share", "connection_age"),
     *("bytes_out_a_day", "service_clients", "source_is_resolver", "sampling_rate"),
-    *("new_ports_a_minute", "failed_ports_a_day", "destination_failed_clients_a_day"),
+    *("failed_ports_an_hour", "failed_ports_a_day", "destination_failed_clients_a_day"),
     *("destination_is_vendor", "destination_is_cloud", "name_is_popular"),
     "address_was_not_looked_up",
 )
@@ -41,6 +41,7 @@ SUSPECT = np.dtype(
         ("is_probe", np.bool_),
         ("is_spraying", np.bool_),
         ("is_tunnel", np.bool_),
+        ("is_upload", np.bool_),
     ],
     align=True,
 )

@@ -27,6 +27,7 @@ from flowsieve.schema import FAMILIES, Family
 MOST_ACTIVE = 2000
 """For each family. Past it, further subjects share one incident and displace none."""
 _SHARED_SUBJECT = 1
+_DNS_PORT = 53
 # Past this many hosts with one controller, the rest share an incident.
 _MOST_FOR_A_SERVICE = 10
 _MOST_WAITING, _MOST_HELD, _MOST_HELD_IN_A_GROUP = 50_000, 200_000, 20_000
@@ -124,7 +125,7 @@ class Tracker:
         outsiders = control & by_model & grouping.is_inbound(rows)
         leading = control & (by_model | (rows["basis"] == FACT)) & ~grouping.is_inbound(rows)
         # A resolver passes on its clients' queries, and is not to blame for them.
-        forwarded = rows["is_tunnel"] & (rows["source_is_resolver"] > 0)
+        forwarded = control & (rows["port"] == _DNS_PORT) & (rows["source_is_resolver"] > 0)
         self._leads.add(site, suspects[leading & (rows["by_conversation"] | ~rows["is_attack"])])
         attacks = suspects[rows["is_attack"] & ~outsiders & ~forwarded]
         rows = attacks.rows

@@ -18,6 +18,7 @@ LEFT_OUT = -1
 _SEEN_WHEN_SAMPLED = [LABELS.index(name) for name in ("benign", "flood", "port-scan", "sweep")]
 _PROBES = [LABELS.index(name) for name in ("port-scan", "sweep", "probe")]
 _WHOLE_IN_ONE_FLOW = [LABELS.index(name) for name in ("flood", "dns-tunnel", "icmp-tunnel")]
+_TO_A_CONTROLLER = [LABELS.index(name) for name in ("beacon", "control-connection", "bulk-upload")]
 _ALONE_SHARE = 0.08
 
 
@@ -67,6 +68,16 @@ def _can_be_told(inputs: Records, labels: Indexes) -> Mask:
     # An exporter's timeout cuts a long connection up, and the first pieces show little.
     hidden |= (labels == LABELS.index("control-connection")) & (inputs["connection_age"] < 600)
     hidden |= (labels == LABELS.index("bulk-upload")) & (inputs["bytes_out_a_day"] < 2.5e8)
+    traffic = inputs["bytes_out"] + inputs["bytes_back"]
+    hidden |= (labels == LABELS.index("control-connection")) & (inputs["packets_out"] + traffic / 200 < 20)
+    young = (inputs["calls"] < 4) | (inputs["conversation_age"] < 100)
+    few_tries = (inputs["calls"] < 6) & (inputs["has_failed"] > 0)
+    hidden |= (labels == LABELS.index("beacon")) & (young | few_tries)
+    queries = np.maximum(inputs["flows_a_minute"], inputs["packets_out"] / 5)
+    hidden |= (labels == LABELS.index("dns-tunnel")) & ((queries < 15) | (inputs["packets_out"] == 0))
+    # Behind a proxy that the sensor does not see past, a busy host's other traffic drowns a beacon.
+    mixed = (inputs["destination_is_home"] > 0) & (inputs["steady_calls"] < 2)
+    hidden |= np.isin(labels, _TO_A_CONTROLLER) & mixed
     told: Mask = ~hidden
     return told
 
@@ -95,7 +106,7 @@ def _alone(flows: Records, labels: Indexes, rows: Indexes, random: np.random.Gen
     flows["port"][random.random(len(flows)) < 0.4] = NO_PORT
     inputs = own_inputs(flows)
     own = by_name(inputs)
-    is_probe = np.isin(labels, _PROBES) & (own["has_failed"] > 0) & (own["is_udp"] == 0)
+    is_probe = np.isin(labels, _PROBES) & (own["has_failed"] > 0) & (own["is_tcp"] > 0)
     is_whole = (
         np.isin(labels, _WHOLE_IN_ONE_FLOW)
         & (own["packets_out"] >= 100)

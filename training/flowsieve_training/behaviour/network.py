@@ -2,6 +2,7 @@
 
 import math
 
+import keras
 import numpy as np
 from pydantic import Field, PositiveInt
 
@@ -53,6 +54,7 @@ class BehaviourNetwork(RampNetwork):
 
     cuts: int = Field(96, ge=1, description="The units of the first layer.")
     widths: tuple[PositiveInt, ...] = (48, 32)
+    input_noise: float = Field(0.15, ge=0, description="In training, in standard deviations.")
     unknown_share: float = Field(0, ge=0, lt=1)
 
     def fit(self, task: Task) -> Fitted:
@@ -69,7 +71,10 @@ class BehaviourNetwork(RampNetwork):
         )
         if binary:
             examples.weights[task.train.labels == 0] *= self.benign_weight
-        history = self._learn(network, task, examples, random)
+        # Noise keeps it from leaning on fine points that only the simulator has.
+        noise = keras.layers.GaussianNoise(self.input_noise, seed=task.seed)
+        noisy = keras.Sequential([keras.Input((width,)), noise, *network.layers])
+        history = self._learn(noisy, task, examples, random)
         if not binary:
             calibrate(network, task.validation, self.unknown_share)
         return Fitted(

@@ -15,6 +15,9 @@ _COMMON_PORTS = np.array(
 )
 
 
+_LOGIN_PORTS = (21, 22, 23, 3389, 5900, 445, 1433, 3306, 143, 587, 5985)
+
+
 def paced(site: Site, count: int, every: float) -> Values:
     """Times of an attack that starts early enough to be seen for a while."""
     chance = site.chance
@@ -23,9 +26,10 @@ def paced(site: Site, count: int, every: float) -> Values:
 
 
 def insider(site: Site) -> int:
-    """Often a busy workstation, and sometimes a host that is otherwise silent."""
+    """Often a busy workstation; else a server, or a host that is otherwise silent."""
     idle = site.inside(site.chance.numbers.integers(30_000, 40_000))
-    return int(idle if site.chance.happens(0.3) else site.chance.each_of(site.hosts, 1)[0])
+    busy, server = site.chance.each_of(site.hosts, 1)[0], site.chance.one_of(*site.servers[:2])
+    return int(site.chance.weighted({idle: 0.25, busy: 0.6, server: 0.15}))
 
 
 def _attacker(site: Site, outside: float) -> int:
@@ -116,6 +120,10 @@ def background_probes(site: Site, exposed: Values) -> None:
         site.add(
             "probe", site.random_times(size), sources, chance.each_of(exposed, size), ports, shape
         )
+    for _ in range(chance.count(1, 4)):  # A research project's many machines come at once.
+        size = chance.count(5, 120)
+        times, port = paced(site, size, chance.scale(0.1, 3)), chance.odd_port()
+        site.add("probe", times, site.outside(size), exposed[0], port, _probes(chance, size, 0, TCP))
     for _ in range(chance.count(1, 3)):  # Some keep knocking at one closed port.
         size = chance.count(5, 300)
         times = paced(site, size, chance.scale(0.5, 600))
@@ -134,11 +142,9 @@ def background_probes(site: Site, exposed: Values) -> None:
 def _logins(chance: Chance, count: int, port: int, every: float) -> Shape:
     """A session for each guess or few guesses. Busy servers drop some after their banner."""
     spread = chance.one_of(0.001, 0.01, 0.04)
-    if port in (22, 2222, 3389) or chance.happens(0.25):
+    if port in (22, 2222, 3389) or chance.happens(0.25) or (every > 0.12 and port not in _LOGIN_PORTS):
         sent, received, rounds = (
-            chance.scale(700, 3500),
-            chance.scale(1000, 4500),
-            chance.count(4, 14),
+            chance.scale(900, 3500), chance.scale(1200, 4500), chance.count(4, 14),
         )
         lasted = chance.scale(0.2, 15)
     else:
@@ -230,7 +236,7 @@ def password_spraying(site: Site) -> None:
 def flood(site: Site) -> None:
     chance, source = site.chance, _attacker(site, 0.6)
     target, count = _victim(site, source, 0.7), chance.count(600, 12_000)
-    times = paced(site, count, chance.scale(0.0001, 0.08))
+    times = paced(site, count, chance.scale(0.0001, 0.12))
     sources = chance.one_of(
         source, site.outside(count), chance.each_of(site.outside(chance.count(5, 500)), count)
     )
@@ -291,5 +297,5 @@ def flood(site: Site) -> None:
         shape = sessions.datagrams(
             packets, chance.scale(40, 1500), 0, 0, packets / rate, chance.one_of(UDP, UDP, ICMP)
         )
-    early = 0 if kind == "stream" else 150 if kind in ("requests", "reflected") else 60
+    early = 0 if kind == "stream" else 150 if kind in ("requests", "reflected") else 90
     site.add("flood", times, sources, target, port, shape, source_port=source_port, early=early)

@@ -125,7 +125,8 @@ def _mark_outcomes(
     flows: Records, made: Records, piece: Values, exporter: Exporter, site: Site
 ) -> None:
     tcp, outcome = flows["protocol"] == TCP, made["outcome"]
-    midway = (piece == _MIDDLE) | ((outcome == ANSWERED) & (made["packets_back"] == 0))
+    midway = (piece == _MIDDLE) | (made["quiet_seconds"] < 0)
+    midway |= ((outcome == ANSWERED) & (made["packets_back"] == 0))
     # Some connections were open before the capture began.
     midway |= (made["duration"] > 600) & (made["start"] < 100) & (made["source_port"] % 2 == 0)
     cases = [~tcp, midway, outcome == SILENT, outcome == REFUSED]

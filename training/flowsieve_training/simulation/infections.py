@@ -20,12 +20,14 @@ def _call_times(site: Site, every: float) -> Values:
     """Implants sleep between calls, with the jitter that their operator chose."""
     chance = site.chance
     count = int(min(site.seconds / every + 2, chance.count(150, 3000)))
-    style = chance.weighted({"steady": 0.25, "jittered": 0.6, "operated": 0.15})
+    style = chance.weighted({"steady": 0.3, "jittered": 0.52, "operated": 0.18})
     jitter = chance.scale(0.04, 0.55) if style != "steady" else 0
     # Even without jitter, the time that a call takes is added to the sleep.
     gaps = every * (1 + chance.between(-jitter, jitter, count)) + chance.around(
         chance.scale(0.05, 3), 0.5, count
     )
+    if style == "steady" and chance.happens(0.25):  # Run by a scheduler.
+        gaps = round(every + 1) + chance.numbers.normal(0, 0.02, count)
     if style == "operated":
         gaps *= np.where(
             chance.happens(chance.between(0.2, 0.6), count), chance.scale(0.1, 5, count), 1
@@ -51,11 +53,11 @@ def _check_ins(chance: Chance, count: int, port: int) -> Shape:
     received = chance.around(
         chance.scale(500, 6500) if encrypted else chance.scale(20, 2000), spread, count
     )
-    tasked = chance.happens(chance.one_of(0, 0.02, 0.1), count)
+    tasked = chance.happens(chance.one_of(0, 0, 0.02, 0.1, 0.3), count)
     sent, received = (
         np.where(tasked, size * chance.scale(1, 60, count), size) for size in (sent, received)
     )
-    lasted = chance.scale(0.02, 2.5) if chance.happens(0.75) else chance.scale(5, 110)
+    lasted = chance.scale(0.02, 2.5) if chance.happens(0.65) else chance.scale(5, 130)
     rounds = chance.count(2, 6) if encrypted else chance.one_of(1, 1, 2)
     return sessions.tcp(chance, sent, received, chance.around(lasted, 0.15, count), rounds)
 
@@ -143,8 +145,7 @@ def control_connection(site: Site) -> None:
     chance, begin = site.chance, _infected_at(site)
     lasted = min(chance.scale(900, 48 * HOUR), site.seconds - begin)
     shape = sessions.kept_alive(
-        chance, lasted, chance.scale(1, 60), chance.scale(20, 900), chance.scale(20, 900)
-    )
+        chance, lasted, chance.scale(1, 60), chance.scale(40, 900), chance.scale(40, 900))
     port = chance.weighted({443: 0.25, 80: 0.07, 8080: 0.08, chance.odd_port(): 0.6})
     site.add("control-connection", np.array([begin]), insider(site), site.hostile(), port, shape)
 
@@ -152,11 +153,10 @@ def control_connection(site: Site) -> None:
 def dns_tunnel(site: Site, resolver: int) -> None:
     """Queries are long and fast, from a new port each or all from one."""
     chance, source, count = site.chance, insider(site), site.chance.count(100, 12_000)
-    size_out = chance.weighted(
-        {chance.between(90, 135): 0.4, chance.between(135, 290): 0.45, chance.between(66, 90): 0.15}
+    size_out = chance.weighted({chance.between(88, 135): 0.4, chance.between(135, 290): 0.45, chance.between(66, 88): 0.15}
     )
-    size_back = size_out + (chance.between(230, 900) if size_out < 90 else chance.scale(20, 900))
-    every = chance.scale(0.002, 0.2 if size_out < 90 else 3)
+    size_back = size_out + (chance.between(240, 900) if size_out < 88 else chance.scale(50 if size_out < 105 else 20, 900))
+    every = chance.scale(0.002, 0.1 if size_out < 88 else 3)
     server = resolver if chance.happens(0.7) else site.hostile()
     if chance.happens(0.45):
         shape = sessions.datagrams(

@@ -1,7 +1,7 @@
 """Whole invented networks, from one device to a large office."""
 
 from flowsieve.context.records import DAY
-from flowsieve_training.simulation import attacks, faults, infections, servers, workstations
+from flowsieve_training.simulation import attacks, faults, infections, miscellany, servers, workstations
 from flowsieve_training.simulation.sessions import Chance
 from flowsieve_training.simulation.site import Site
 
@@ -32,10 +32,16 @@ def add_ordinary_traffic(site: Site, *, with_probes: bool = True) -> int:
         workstations.transfers(site)
         faults.brief_failures(site)
     workstations.housekeeping(site, resolver)
+    for _ in range(chance.count(8, 40)):
+        miscellany.occasional_calls(site)
+    for _ in range(chance.count(1, 3)):
+        miscellany.device_chatter(site)
+        miscellany.repeated_lookups(site, resolver)
     for _ in range(chance.count(1, 6) * office):
         servers.internal_service(site, most)
     optional = {
         lambda: workstations.calls_and_vpns(site): 0.5,
+        lambda: miscellany.heartbeats(site): 0.7,
         lambda: workstations.busy_lookups(site, resolver): 0.5,
         lambda: workstations.peer_to_peer(site): 0.12,
         lambda: workstations.traceroute(site): 0.15,
@@ -66,7 +72,7 @@ def add_ordinary_traffic(site: Site, *, with_probes: bool = True) -> int:
 def add_attacks(site: Site, resolver: int) -> None:
     """Far more than any real network has, since a model needs many of each."""
     kinds = {
-        infections.beacon: 4,
+        infections.beacon: 5,
         infections.unanswered_beacon: 1,
         infections.control_connection: 1,
         lambda site: infections.dns_tunnel(site, resolver): 1,

@@ -22,7 +22,7 @@ class Shape(NamedTuple):
     bytes_back: Values
     outcome: Values = ANSWERED
     quiet_seconds: Values = 0
-    """In a long connection, the silence between its keep-alives."""
+    """In a long connection, the silence between its keep-alives. -1 marks a later piece of one."""
 
 
 class Chance:
@@ -77,6 +77,9 @@ def tcp(
     packets_out, packets_back = (
         each + chance.happens(wobble, count) for each in (packets_out, packets_back)
     )
+    if chance.happens(0.15):  # Small segments, or offloading that merges them.
+        factor = chance.scale(0.6, 3)
+        packets_out, packets_back = np.ceil(packets_out * factor), np.ceil(packets_back * factor)
     bytes_out, bytes_back = packets_out * header + sent + 10, packets_back * header + received + 10
     return Shape(TCP, duration, packets_out, packets_back, bytes_out, bytes_back)
 

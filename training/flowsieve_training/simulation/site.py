@@ -47,6 +47,8 @@ class Site:
         # Few real addresses are to be had in a laboratory, or in another simulator.
         self.has_real_addresses = chance.happens(0.85 if hosts < 20 else 0.5)
         self.proxy: int | None = self.servers[-1] if chance.happens(0.15) else None
+        self.shows_proxy_itself = chance.happens(0.25)
+        """The sensor is outside the proxy."""
         self.labels: list[str] = []
         """What each activity is: benign, or a class of attack."""
         self.parts: list[Records] = []
@@ -59,6 +61,10 @@ class Site:
             | subnet << 8
             | np.where(numbers < 0, 4 - numbers, 10 + numbers % _PER_SUBNET)
         )
+
+    @property
+    def everyone(self) -> Values:
+        return np.concatenate([self.servers[:2], self.hosts])
 
     def is_inside(self, addresses: Values) -> Values:
         return addresses >> 16 == self.network >> 16
@@ -84,7 +90,13 @@ class Site:
 
     def hostile(self, count: int = 1) -> Servers:
         kind = self.chance.weighted({ELSEWHERE: 0.86, CLOUD: 0.125, VENDOR: 0.015})
-        return self.service(count, kind, {RARE_NAME: 0.52, UNNAMED: 0.44, POPULAR_NAME: 0.04})
+        servers = self.service(count, kind, {RARE_NAME: 0.52, UNNAMED: 0.44, POPULAR_NAME: 0.04})
+        used = [part["destination"][0] for part in self.parts[:30] if len(part) and part["port"][0] == 443]
+        used = [address for address in used if not self.is_inside(address)]
+        if used and not self.has_real_addresses and self.chance.happens(0.6):
+            # Next door to a service that many use.
+            return servers._replace(addresses=self.chance.one_of(*used) & ~255 | servers.addresses & 255)
+        return servers
 
     def at_work(self, times: Values) -> Values:
         hour = (self.begin + times) % DAY / HOUR
@@ -145,7 +157,10 @@ class Site:
             web = np.isin(made["port"], (80, 443)) & (made["protocol"] == TCP)
             web &= self.is_inside(made["source"]) & ~self.is_inside(made["destination"])
             web &= (made["source"] != self.proxy) & (made["outcome"] == 0)
-            made["destination"][web], made["port"][web] = self.proxy, 3128
+            if self.shows_proxy_itself:
+                made["source"][web] = self.proxy
+            else:
+                made["destination"][web], made["port"][web] = self.proxy, 3128
         self.parts.append(made)
 
 

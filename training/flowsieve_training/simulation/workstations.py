@@ -101,13 +101,14 @@ def polling(site: Site, most: int) -> None:
     users = chance.some(
         site.hosts, chance.count(1, len(site.hosts)) if chance.happens(0.5) else len(site.hosts)
     )
+    users = np.append(users, site.servers[:2]) if chance.happens(0.25) else users
     common = len(users) >= 6
     jitter = chance.weighted(
         {0: 0.62, 0.01: 0.08, chance.between(0.05, 0.5): 0.3 if common else 0.1}
     )
     if not common and not site.has_real_addresses and (jitter or chance.happens(0.8)):
         return
-    servers = site.reputable(chance.count(1, 12), 0.3 if common else 0 if jitter else 0.04)
+    servers = site.reputable(chance.count(1, 12), 0.3 if common else 0 if jitter else 0.02)
     if not common and jitter > 0.02 and len(site.hosts) > 30:
         servers = site.service(len(servers.addresses), VENDOR, {POPULAR_NAME: 1})
     times, sources = site.schedule(users, timer(chance), jitter, most)
