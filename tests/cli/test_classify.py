@@ -91,8 +91,8 @@ def test_a_file_that_fails_does_not_stop_the_others(classify, save):
 
 @pytest.mark.parametrize(
     ("body", "cause"),
-    [(to_parquet(RECORDS), "only text logs"), (b"a,b\n1,2\n", "no known feed")],
-    ids=["parquet", "unknown"],
+    [(to_parquet(RECORDS), "only text logs"), (b"a,b\n1,2\n", "no known feed"), (b"a\r1\r", "LF")],
+    ids=["parquet", "unknown", "CR"],
 )
 def test_a_file_that_cannot_be_followed_is_not_waited_for(classify, save, body, cause):
     status, _, err = classify("--follow", save(body))

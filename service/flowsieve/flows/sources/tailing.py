@@ -125,6 +125,8 @@ def beginning_of(text: Text, reader: Reader, *, complete: bool) -> Beginning | N
     sample = text.read(0, SAMPLE_BYTES)
     if sample.startswith((*NEED_A_FILE, binary.ARROW_STREAM_MAGIC)):
         raise UnsupportedFormatError("only text logs can be followed")
+    if b"\n" not in sample and sample.count(b"\r") > 1:
+        raise UnsupportedFormatError("only logs whose lines end in LF or CRLF can be followed")
     if len(sample) == SAMPLE_BYTES and b"\n" not in sample:
         sample = text.read(0, MAX_RECORD_BYTES)
     if not complete or text.damage or len(sample) >= SAMPLE_BYTES:
