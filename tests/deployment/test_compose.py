@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from tests.conftest import ROOT
 
+from flowsieve.cli.stream import Settings as StreamSettings
 from flowsieve.http.settings import ServeSettings
-from flowsieve.kafka.settings import StreamSettings
 
 EVERY_SERVICE = ("flowsieve", "flowsieve-cpu", "flowsieve-interface", "stream", "train")
 
