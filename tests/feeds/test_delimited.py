@@ -16,12 +16,12 @@ SAVED = [*FLOWS, LONG]
 
 def table(delimiter=",", number=str, ending="\n"):
     text = io.StringIO()
-    writer = csv.writer(text, delimiter=delimiter, lineterminator=ending)
+    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
     writer.writerow(vars(DOWNLOAD))
     for flow in SAVED:
         cells = vars(flow).items()
         writer.writerow(c if isinstance(c, str) or n == "start" else number(c) for n, c in cells)
-    return text.getvalue()
+    return text.getvalue().replace("\n", ending)
 
 
 def grouped(group, mark):
