@@ -147,6 +147,7 @@ def test_replies_keep_to_their_schemas(client):
     for url, schema in {
         "/incidents": schemas.IncidentPage,
         path(0): schemas.IncidentDetail,
+        "/leads?export=json": schemas.LeadPage,
         "/leads": schemas.LeadPage,
         "/hosts": schemas.HostPage,
         "/hosts/10.0.0.66": schemas.Host,

@@ -8,7 +8,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from pydantic import Field, field_validator
+from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from flowsieve.cli.options import add_settings, read_settings
@@ -16,6 +16,7 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.incidents.changes import Record
 from flowsieve.incidents.notices import StoredIncident
 from flowsieve.incidents.store import Database, outbox, state_root
+from flowsieve.runtime.settings import Options
 from flowsieve.sinks.dispatch import send_alert
 from flowsieve.sinks.formats import Format
 from flowsieve.sinks.routes import Route, parse_routes
@@ -23,7 +24,7 @@ from flowsieve.sinks.senders import RejectedError
 from flowsieve.times import iso_time
 
 
-class SinkSettings(BaseSettings):
+class SinkSettings(Options, BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="FLOWSIEVE_", env_ignore_empty=True, enable_decoding=False
     )
@@ -32,11 +33,6 @@ class SinkSettings(BaseSettings):
     alert_format: Format = Field("json", description="the format of sinks that name none")
     console_url: str | None = Field(None, description="the console's address, for links in alerts")
     state_dir: Path | None = Field(None, description="the state folder, as for `serve`")
-
-    @field_validator("alerts", mode="before")
-    @classmethod
-    def _split(cls, value: object) -> object:
-        return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

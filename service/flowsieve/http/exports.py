@@ -48,10 +48,13 @@ def download(
 
 
 def _as_json(name: str, pages: Iterator[list[Record]]) -> Iterator[bytes]:
+    """In the shape of one long page."""
     yield f'{{"{name}":['.encode()
-    for number, items in enumerate(filter(None, pages)):
-        yield b"," * bool(number) + msgspec.json.encode(items)[1:-1]
-    yield b"]}"
+    total = 0
+    for items in filter(None, pages):
+        yield b"," * bool(total) + msgspec.json.encode(items)[1:-1]
+        total += len(items)
+    yield b'],"total":%d,"next_cursor":null}' % total
 
 
 def _as_csv(columns: Sequence[str], pages: Iterator[list[Record]]) -> Iterator[str]:

@@ -48,7 +48,11 @@ class ModelIdentity(_Reply):
     version: str
 
 
-class Results(_Reply):
+class _Classified(_Reply):
+    warnings: list[str] = Field([], description="What is amiss with the feed. Left out if nothing.")
+
+
+class Results(_Classified):
     model: ModelIdentity | None = Field(description="Null for an empty batch.")
     results: list[Annotated[Benign | Attack | Unscored | Skipped, Field(discriminator="verdict")]]
 
@@ -68,7 +72,7 @@ class Counts(_Reply):
     errors: list[RecordError] = Field(description="The first few.")
 
 
-class Summary(_Reply):
+class Summary(_Classified):
     model: ModelIdentity | None
     summary: Counts
 
