@@ -1,6 +1,7 @@
 """The store behind a real server process."""
 
 import json
+import resource
 import shutil
 from pathlib import Path
 
@@ -64,3 +65,20 @@ def test_an_entry_stops_an_incident_at_once_and_real_records_keep_to_the_schemas
         again = scan(3800)
     assert (again["status"], again["allowed_by"]) == ("open", None)
     assert again["flows"] > first["flows"]
+
+
+def test_a_full_disk_makes_the_server_unready_and_alerts_still_go_out_once():
+    with webhook() as hook, running_server("--alerts", hook.url) as server:
+        client, pid = server.client, server.process.pid
+        usual = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, usual[1]))
+        sources = [f"10.0.1.{n}" for n in (1, 2, 3)]
+        for n, source in enumerate(sources):
+            scan = port_scan(source=source, destination=f"10.0.2.{n + 1}")
+            client.post("/classify", json=scan).raise_for_status()
+        eventually(lambda: len(hook.received) >= len(sources))
+        assert client.get("/readyz").status_code == 503
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
+        eventually(lambda: client.get("/readyz").is_success)
+        assert client.get("/incidents").json()["total"] == len(sources)
+    assert sorted(each["source"] for each in hook.received) == sources
