@@ -45,7 +45,7 @@ def counters_of(flows: Flows) -> Records:
         return records
     # A bundle of another view has not checked these fields.
     total = counters.protocol + counters.packets_out + counters.bytes_out
-    usable = flows.scorable if flows.all_scorable else flows.scorable | flows.sampled
+    usable = flows.scorable if flows.sampled is None else flows.scorable | flows.sampled
     records["is_sound"] = usable & np.isfinite(total)
     records["protocol"] = counters.protocol
     for name in ("packets_out", "packets_back", "bytes_out", "bytes_back"):

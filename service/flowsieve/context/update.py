@@ -92,7 +92,7 @@ def _take_flow(
     now += flow["time_step"] * (np.float64(fingerprint >> np.uint64(48)) / 2**16)
     site = row_for(state.sites, site_key, now, True)
     if not is_timely(site, now, float(flow["duration"])):
-        return
+        now = flow["start"] = site["last"]
     flow["is_resent"] = was_seen(state.recent, fingerprint)
     inputs["has_context"] = 1
     inputs["source_is_home"] = flow["source_is_home"]
