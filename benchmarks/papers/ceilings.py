@@ -1,6 +1,6 @@
 """The best accuracy that any model can have on each data set's test part.
 
-python -m benchmarks.papers.ceilings ../shared/data
+python -m benchmarks papers.ceilings ../shared/data
 """
 
 import argparse

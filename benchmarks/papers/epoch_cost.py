@@ -1,7 +1,7 @@
 """Training rows a CPU second for the papers' networks, with each way to make an epoch cheaper.
 
 OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 \\
-    python -m benchmarks.papers.epoch_cost [RECIPE...] [--set KEY=VALUE]
+    python -m benchmarks papers.epoch_cost [RECIPE...] [--set KEY=VALUE]
 """
 
 import argparse

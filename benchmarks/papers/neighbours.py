@@ -1,6 +1,6 @@
 """Time the neighbour-search steps at a million rows.
 
-    OMP_NUM_THREADS=1 python -m benchmarks.papers.neighbours ../shared/data/cicids2017
+    OMP_NUM_THREADS=1 python -m benchmarks papers.neighbours ../shared/data/cicids2017
 
 The rows are real flows, each repeated with 5% noise on every value so that they are distinct.
 """

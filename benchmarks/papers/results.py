@@ -1,7 +1,7 @@
 """Train the papers' systems on the public data sets, and keep the figures of each run.
 
     OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 \\
-        python -m benchmarks.papers.results --data ../shared/data
+        python -m benchmarks papers.results --data ../shared/data
 
 Stop it at any time. Started again, it skips the finished runs and goes on from its checkpoints.
 """

@@ -1,6 +1,6 @@
 """Write the finished runs' figures into benchmarks/papers/README.md and docs/papers.md.
 
-python -m benchmarks.papers.tables [--outcomes DIR]
+python -m benchmarks papers.tables [--outcomes DIR]
 """
 
 import argparse

@@ -129,4 +129,4 @@ def test_the_manuals_recipes_are_valid(tmp_path):
     for example in examples:
         (tmp_path / "example.toml").write_text(example)
         assert main(["recipes", str(tmp_path / "example.toml")]) == 0
-    assert all(f"`{name}`" in manual for name in built_in_names())
+    assert all(f"`{name.removesuffix('-tuned')}`" in manual for name in built_in_names())
