@@ -253,4 +253,7 @@ def _plain(value: Value) -> Value:
 def _in_words(value: Value) -> str:
     if value is None or value == "":
         return "blank"
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    # Four digits are enough to tell a value from the range that it is clear of.
+    return f"{value:.4g}" if abs(value) < 1000 else f"{value:.0f}"
