@@ -1,4 +1,4 @@
-"""The learnt decoders, the general path and Python's own dictionaries must all agree."""
+"""The compiled decoder, the general path and Python's own dictionaries must all agree."""
 
 import io
 import json
@@ -7,6 +7,7 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tests.flows.paths import compiled_path
 from tests.support.exporters import zeek_flow
 from tests.support.flows import lookup, mixed, probe
 
@@ -35,6 +36,12 @@ SPELLINGS = {
     "run together": lambda records: "".join(map(json.dumps, records)),
     "indented objects": lambda records: "\n".join(json.dumps(each, indent=1) for each in records),
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _compiled():
+    with compiled_path():
+        yield
 
 
 def read(reader, text):
@@ -107,13 +114,6 @@ def test_batch_mates_never_change_a_verdict(records):
         if "score" in result:
             (alone,) = DETECTOR.classify(record)
             assert alone == pytest.approx(result, abs=1e-5)
-
-
-def test_known_keys_are_decoded_without_dictionaries():
-    reader = practised(lookup())
-    _, records = reader.json.decode_known(json.dumps([probe(), lookup()]).encode())
-    assert len(records) == 2
-    assert reader.json.decode_known(json.dumps(probe() | {"new": 1}).encode()) is None
 
 
 def test_a_later_record_may_bring_a_field_that_earlier_ones_left_out():

@@ -21,13 +21,11 @@ from flowsieve.flows.formats.dialect import sniff
 from flowsieve.flows.formats.envelopes import unwrap
 from flowsieve.flows.formats.json_records import JsonReader, Together, first_keys
 from flowsieve.flows.formats.json_text import is_json
-from flowsieve.flows.formats.kinds import PCAP_MAGICS, refuse_other_kinds
+from flowsieve.flows.formats.kinds import refuse_other_kinds
 from flowsieve.flows.formats.lines import ends_lines_with_return, whole_lines, with_line_feeds
 from flowsieve.flows.limits import BATCH_BYTES
 from flowsieve.flows.plan import Planner, Target
 
-__all__ = ["GZIP_MAGIC", "PCAP_MAGICS", "Reader", "chunks_of", "opened", "read_file", "read_header"]
-GZIP_MAGIC = b"\x1f\x8b"
 # As for a Splunk result that holds a syslog line that holds zeek-kafka's tag.
 _MAX_ENVELOPES = 3
 

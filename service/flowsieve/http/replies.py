@@ -13,6 +13,7 @@ from flowsieve.detection.verdicts import VERDICTS, Verdicts
 from flowsieve.errors import InputTooLargeError
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.limits import MEGABYTE
+from flowsieve.http.result_loop import write_results
 
 MAX_REPLY_BYTES = 128 * MEGABYTE
 
@@ -75,7 +76,8 @@ class FullReply:
         self._records += len(verdicts)
         self._skipped += _skipped(verdicts.flows)
         self._warnings |= dict.fromkeys(verdicts.flows.warnings)
-        self._parts.append(memoryview(encode(verdicts.to_results()))[1:-1])
+        results = write_results(verdicts) or memoryview(encode(verdicts.to_results()))[1:-1]
+        self._parts.append(results)
         self._size += len(self._parts[-1])
         if self._size > MAX_REPLY_BYTES:
             raise InputTooLargeError(

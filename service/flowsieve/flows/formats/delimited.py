@@ -15,6 +15,7 @@ from flowsieve.flows.cells import BLANKS
 from flowsieve.flows.feeds import recognise
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.formats.columnar import one_array, table_from_columns
+from flowsieve.flows.formats.decoders.delimited_loop import decode_rows
 from flowsieve.flows.formats.dialect import (
     SPACED_TAB,
     ZEEK_FIELDS,
@@ -23,7 +24,7 @@ from flowsieve.flows.formats.dialect import (
     sniff,
     split_line,
 )
-from flowsieve.flows.formats.lines import whole_lines
+from flowsieve.flows.formats.lines import count_lines, whole_lines
 from flowsieve.flows.formats.notation import (
     GROUPED_DIGITS,
     may_be_number,
@@ -46,7 +47,7 @@ def read_delimited(
 ) -> Iterator[Flows]:
     plan, is_joined, filler = None, False, _Filler()
     for block, lines in chain.from_iterable(map(_bounded, filter(None, whole_lines(chunks)))):
-        comments, records = block.count(b"\n#") if b"#" in block else 0, 0
+        whole, records = block, 0
         for _ in range(_MAX_HEADERS_IN_A_BLOCK):
             if plan is None:
                 # A log that is being written may so far hold only the lines above its header.
@@ -54,6 +55,10 @@ def read_delimited(
                     break
                 dialect, start = sniff(block, names)
                 plan, block = planner.for_header(dialect.header), block[start:]
+            if (quick := _read_plain_rows(block, lines, dialect, plan)) is not None:
+                records += len(quick)
+                yield Flows(plan, quick)
+                break
             # Files joined end to end bring further headers, which show as faults until one is met.
             table, rest = None if is_joined else _read_block(block, dialect, plan), b""
             if table is None or table.bad_cells or table.broken_rows or b"#" in block:
@@ -70,7 +75,7 @@ def read_delimited(
             raise InputTooLargeError(
                 f"the header changes {_MAX_HEADERS_IN_A_BLOCK} times in a batch"
             )
-        filler.count(lines, comments, records)
+        filler.count(whole, lines, records)
 
 
 class _Filler:
@@ -79,7 +84,8 @@ class _Filler:
     def __init__(self) -> None:
         self._comments = self._empty = 0
 
-    def count(self, lines: int, comments: int, records: int) -> None:
+    def count(self, block: bytes, lines: int, records: int) -> None:
+        comments = block.count(b"\n#") if lines > records + 100 else 0
         self._comments += comments - records
         self._empty += lines - comments - 2 * records
         if self._comments > MAX_COMMENT_LINES:
@@ -90,13 +96,31 @@ class _Filler:
 
 def _bounded(block: bytes) -> Iterator[tuple[bytes, int]]:
     """Halve a block of very short lines, each of which costs a whole row. Count the lines."""
-    lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+    lines = count_lines(block)
     if lines <= _MAX_LINES_IN_A_BLOCK:
         yield block, lines
         return
     middle = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.find(b"\n") + 1
     yield from _bounded(block[:middle])
     yield from _bounded(block[middle:])
+
+
+def _read_plain_rows(block: bytes, lines: int, dialect: Dialect, plan: Plan) -> Table | None:
+    """With the compiled decoder, unless the block needs any of the mending below."""
+    if dialect.decimal_mark != "." or _may_hold_grouped_digits(block, dialect, plan):
+        return None
+    if _total_row(block) is not None:
+        return None
+    if dialect.spaced_tabs:
+        block = block.replace(SPACED_TAB.encode(), dialect.delimiter.encode())
+    if dialect.delimiter == " " and (b" \n" in block or b" \r" in block):
+        return None
+    return decode_rows(block, lines, dialect, plan)
+
+
+def _total_row(block: bytes) -> int | None:
+    last_line = block.rfind(b"\n", 0, -1) + 1
+    return last_line if _TOTAL_ROW.match(block, last_line) else None
 
 
 def _read_block(block: bytes, dialect: Dialect, plan: Plan) -> Table:
@@ -110,9 +134,7 @@ def _read_block(block: bytes, dialect: Dialect, plan: Plan) -> Table:
         block = plan.feed.trailer.sub(b"", block)
     if dialect.delimiter == " " and (b" \n" in block or b" \r" in block):
         block = _TRAILING_SPACES.sub(b"", block)
-    last_line = block.rfind(b"\n", 0, -1) + 1
-    if _TOTAL_ROW.match(block, last_line):
-        block = block[:last_line]
+    block = block[: _total_row(block)]
     cells, misshapen = _parse(block, dialect, plan)
     if all(column.null_count > len(misshapen) for column in cells.columns):
         empty_row = rf'(?m)^[ \t\r"{re.escape(dialect.delimiter)}]*\n'.encode()
@@ -226,6 +248,9 @@ def _until_other_header(block: bytes, dialect: Dialect, plan: Plan) -> tuple[byt
     pieces, kept_from, end = [], 0, 0
     while (found := block.find(marker.encode(), end)) >= 0:
         start, end = block.rfind(b"\n", 0, found) + 1, block.find(b"\n", found)
+        # A client can put the marker in a Zeek log's cell, as the name that it looks up.
+        if not dialect.quoted and block[start:found].strip(b" \t\xef\xbb\xbf"):
+            continue
         cells = split_line(
             block[start:end].decode(errors="replace").strip("\r\ufeff"), dialect.delimiter
         )

@@ -153,7 +153,7 @@ def _lines(value: Any, path: Path) -> Iterator[str]:
     elif path and isinstance(value, dict) and path[0] in value:
         yield from _lines(value[path[0]], path[1:])
     elif path and isinstance(value, dict) and path[0] is None and len(value) == 1:
-        yield from _lines(*value.values(), path=path[1:])
+        yield from _lines(list(value.values()), path[1:])
     elif isinstance(value, Unreadable):
         yield value.problem + "\n"
     else:

@@ -1,25 +1,29 @@
-"""JSON and NDJSON: quickly where the keys have been seen before, generally where not."""
+"""JSON and NDJSON: by the compiled decoder where the keys have been seen before, else generally."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
-from flowsieve.flows.feed import locate
+from flowsieve.flows.feed import Feed
 from flowsieve.flows.flows import Flows
+from flowsieve.flows.formats.decoders.json_loop import BODIES, DECODE, ELEMENTS, LINES
+from flowsieve.flows.formats.decoders.key_trie import Decoded, KeyTrie
 from flowsieve.flows.formats.json_text import Block, decode_blocks
-from flowsieve.flows.formats.layout import Layout, Shape, merge_shapes, shape_of
-from flowsieve.flows.formats.records import KeySet, Records, add_records, no_records_error
+from flowsieve.flows.formats.records import Keys, Records, add_records, no_records_error
 from flowsieve.flows.formats.table_builder import TableBuilder
-from flowsieve.flows.limits import BATCH_BYTES, BATCH_RECORDS, MAX_NESTING, is_too_wide
-from flowsieve.flows.plan import Plan, Planner
+from flowsieve.flows.limits import BATCH_BYTES, BATCH_RECORDS, is_too_wide
+from flowsieve.flows.plan import NO_EXPORTER, Plan, Planner, Target
+from flowsieve.flows.table import Table, concatenate
 
-_MAX_LAYOUTS = 8
-
-
-class _Part(NamedTuple):
-    block: Block
-    layout: Layout | None
-    records: TableBuilder | list[Any]
+_GENERAL_SECONDS_A_BYTE = 2e-8
+_MAX_TRIES = 8
+_NEW_KEY_SETS_A_BATCH = 64
+# A chunk's whole records come to a little less than the chunk, and should still make a batch.
+_ENOUGH_BYTES = BATCH_BYTES * 3 // 4
+_FLOWS = re.compile(rb'\{"flows":\s*(\[.*\])\s*\}\s*', re.DOTALL)
 
 
 class Together(NamedTuple):
@@ -30,119 +34,161 @@ class Together(NamedTuple):
     counts: list[int]
 
 
+@dataclass(frozen=True, slots=True)
+class _Part:
+    text: bytes | memoryview
+    is_array: bool
+    records: Decoded | list[Any]
+
+    def __len__(self) -> int:
+        return len(self.records.key_sets if isinstance(self.records, Decoded) else self.records)
+
+    def dictionaries(self) -> list[Any]:
+        if isinstance(self.records, list):
+            return self.records
+        text = bytes(self.text)
+        return Block(
+            b"[%b]" % text.rstrip(b",") if self.is_array else text, self.is_array
+        ).decode_any()
+
+
 class JsonReader:
-    """Remembers a few layouts. They change how fast a batch is read, never what is read."""
+    """Remembers the keys it has met. That changes how fast a batch is read, never what is read."""
 
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
-        # Replaced whole and never edited, since threads share it.
-        self._layouts: tuple[Layout, ...] = ()
-
-    def decode_known(self, body: bytes) -> tuple[Layout, list[Any]] | None:
-        """Decode a small body, so that it can share a batch with others of its layout."""
-        layouts = self._layouts
-        for layout in layouts:
-            if records := layout.decode_body(body):
-                # The next body is likely from the same sender, and each miss costs a decoding.
-                if layout is not layouts[0]:
-                    self._layouts = (layout, *(each for each in layouts if each is not layout))
-                return layout, records
-        return None
+        # The last one used comes first. Replaced whole and never edited, since threads share it.
+        self._tries: tuple[KeyTrie, ...] = ()
+        self._remembered_plan = lru_cache(maxsize=32)(self._make_plan)
 
     def read_together(self, bodies: Sequence[bytes]) -> list[Together]:
-        groups: dict[Layout, dict[int, list[Any]]] = {}
-        for index, body in enumerate(bodies):
-            if known := self.decode_known(body):
-                groups.setdefault(known[0], {})[index] = known[1]
+        texts = {index: _without_envelope(body) for index, body in enumerate(bodies)}
+        decode = DECODE.ready(sum(map(len, bodies)) * _GENERAL_SECONDS_A_BYTE)
         batches = []
-        for layout, members in groups.items():
-            records = [record for part in members.values() for record in part]
-            flows = Flows(layout.plan, layout.gather(records).build())
-            if not flows.errors:
-                batches.append(Together(flows, list(members), list(map(len, members.values()))))
+        for trie in self._tries if decode else ():
+            if texts and (batch := _read_bodies(decode, trie, texts)):
+                batches.append(batch)
+        if batches and not self._tries[0].serves(batches[0].flows.plan):
+            self._trie_for(batches[0].flows.plan)
         return batches
 
     def read(self, head: bytes, chunks: Iterable[bytes]) -> Iterator[Flows]:
         """The first batch decides the feed and the bundle."""
-        plan = None
+        plan: Plan | None = None
         parts: list[_Part] = []
         size = count = 0
-        for part in decode_blocks(head, chunks, self._decode):
-            if part and part.records:
+
+        def take_known(text: bytes, start: int, is_array: bool) -> tuple[_Part, int] | None:
+            return self._take_known(text, start, is_array, plan)
+
+        for part in decode_blocks(head, chunks, _decode_generally, take_known=take_known):
+            if part:
                 parts.append(part)
-                size, count = size + len(part.block.text), count + len(part.records)
-            if parts and (part is None or size >= BATCH_BYTES or count >= BATCH_RECORDS):
-                flows = self._read_known(parts, plan) or self._read_afresh(parts, plan)
+                size, count = size + len(part.text), count + len(part)
+            if parts and (part is None or size >= _ENOUGH_BYTES or count >= BATCH_RECORDS):
+                flows = self._read_batch(parts, plan)
                 plan, parts, size, count = flows.plan, [], 0, 0
                 yield flows
         if parts:
-            yield self._read_known(parts, plan) or self._read_afresh(parts, plan)
+            yield self._read_batch(parts, plan)
 
-    def _decode(self, block: Block) -> _Part:
-        for layout in self._layouts:
-            if (records := layout.decode_block(block)) is not None:
-                # Packed at once, while the decoded objects are still in the processor's cache.
-                return _Part(block, layout, layout.gather(records))
-        return _Part(block, None, block.decode_any())
-
-    def _read_known(self, parts: list[_Part], earlier: Plan | None) -> Flows | None:
-        """Read with a remembered plan, unless a vote could have come out otherwise."""
-        layout = next((part.layout for part in parts if part.layout), None)
-        if layout is None or (earlier and not _same_route(earlier, layout.plan)):
+    def _take_known(
+        self, text: bytes, start: int, is_array: bool, earlier: Plan | None
+    ) -> tuple[_Part, int] | None:
+        decode = DECODE.ready(0)
+        if decode is None or text.find(b"{", start) < 0:
             return None
-        plan, strays = layout.plan, Records()
-        builder = TableBuilder(plan)
-        known = 0
-        for part in parts:
-            if part.layout is layout and isinstance(part.records, TableBuilder):
-                builder.extend(part.records)
-                known += len(part.records)
-            else:
-                add_records(strays.take(_as_dictionaries(part)), builder)
-        if not set(plan.header).issuperset(strays.header(plan.feed)):
-            self._learn(plan, strays)
-            if locate(plan.fields, strays.header(plan.feed)).keys() - plan.columns.keys():
-                return None
-        flows = Flows(plan, builder.build())
-        return flows if earlier or known - len(flows.errors) > len(flows) / 2 else None
+        for trie in self._tries:
+            if earlier is None or trie.serves(earlier):
+                form = ELEMENTS if is_array else LINES
+                if found := trie.decode(decode, text, start, form, [len(text)]):
+                    decoded, stop, _ = found
+                    return _Part(memoryview(text)[start:stop], is_array, decoded), stop
+        return None
 
-    def _read_afresh(self, parts: list[_Part], earlier: Plan | None) -> Flows:
+    def _read_batch(self, parts: list[_Part], earlier: Plan | None) -> Flows:
         batch = Records()
-        rows = [row for part in parts for row in batch.take(_as_dictionaries(part))]
+        rows: list[list[Any]] = []
+        for part in parts:
+            if isinstance(part.records, Decoded):
+                rows.append([])
+                for counted in part.records.count_key_sets():
+                    batch.count(*counted)
+            else:
+                rows.append(batch.take(part.records))
         if earlier:
-            plan = self._planner.plan(earlier.feed, earlier.target, batch.header(earlier.feed))
+            plan = self._plan(earlier.feed, batch.header(earlier.feed), earlier.target)
         elif batch.key_sets:
-            plan = batch.vote(self._planner)
+            plan = batch.vote(self._plan)
         else:
-            raise no_records_error(rows)
+            raise no_records_error(rows[0])
+        tables: list[Table | TableBuilder] = []
+        for part, taken in zip(parts, rows, strict=True):
+            if isinstance(part.records, Decoded) and part.records.trie.serves(plan):
+                tables.append(part.records.table(plan))
+                continue
+            if not tables or isinstance(tables[-1], Table):
+                tables.append(builder := TableBuilder(plan))
+            add_records(taken or batch.take(part.dictionaries()), builder)
         self._learn(plan, batch)
-        builder = TableBuilder(plan)
-        add_records(rows, builder)
-        return Flows(plan, builder.build())
+        built = [each if isinstance(each, Table) else each.build() for each in tables]
+        return Flows(plan, concatenate(built))
+
+    def _plan(self, feed: Feed, header: Keys, target: Target | None = None) -> Plan:
+        """Clients choose the keys, so only so much is remembered."""
+        make = self._make_plan if is_too_wide(header) else self._remembered_plan
+        return make(feed, header, target.name if target else None)
+
+    def _make_plan(self, feed: Feed, header: Keys, bundle: str | None) -> Plan:
+        for target in self._planner.targets:
+            if target.name == bundle:
+                return self._planner.plan(feed, target, header)
+        return self._planner.choose(feed, header, sparse=True)
 
     def _learn(self, plan: Plan, batch: Records) -> None:
-        """Widen the layout that these records could share, or add one for them."""
-        key_sets = batch.of_feed(plan.feed)
-        if not key_sets:
-            return
-        kin = (known for known in self._layouts if _same_route(known.plan, plan))
-        old = next((known for known in kin if _agrees(known.plan, key_sets[0])), None)
-        header = dict.fromkeys(old.plan.header if old else ())
-        shape: Shape = old.shape if old else {}
-        for key_set in key_sets:
-            wider = header | dict.fromkeys(key_set.keys)
-            if not is_too_wide(wider) and _agrees(
-                self._planner.plan(plan.feed, plan.target, tuple(wider)), key_set
-            ):
-                header = wider
-                shape = merge_shapes(shape, shape_of(key_set.example, MAX_NESTING))
-        if not header or (old and shape == old.shape):
-            return
-        # Some keys make no layout, such as one with a quote. They stay on the general path.
-        with suppress(ValueError, KeyError, TypeError):
-            layout = Layout(self._planner.plan(plan.feed, plan.target, tuple(header)), shape)
-            others = [known for known in self._layouts if known is not old]
-            self._layouts = (layout, *others[: _MAX_LAYOUTS - 1])
+        trie = self._trie_for(plan)
+        key_sets = (each for feed in {plan.feed: 0, NO_EXPORTER: 0} for each in batch.of_feed(feed))
+        learnt = (each for each in key_sets if not trie.is_full and trie.learn(each))
+        list(islice(learnt, _NEW_KEY_SETS_A_BATCH))
+
+    def _trie_for(self, plan: Plan) -> KeyTrie:
+        tries = self._tries
+        trie = next((each for each in tries if each.serves(plan) and not each.is_full), None)
+        trie = trie or KeyTrie(self._planner, plan)
+        self._tries = (trie, *(each for each in tries if not each.serves(plan)))[:_MAX_TRIES]
+        return trie
+
+
+def _decode_generally(block: Block) -> _Part:
+    # This is the time that the compiled decoder would have saved.
+    DECODE.ready(len(block.text) * _GENERAL_SECONDS_A_BYTE)
+    return _Part(block.text, block.is_array, block.decode_any())
+
+
+def _without_envelope(body: bytes) -> bytes:
+    envelope = body.startswith(b'{"flows"') and _FLOWS.fullmatch(body)
+    return envelope[1] if envelope else body
+
+
+def _read_bodies(decode: Any, trie: KeyTrie, texts: dict[int, bytes]) -> Together | None:
+    """Take out of `texts` the bodies that the trie knows. One with a faulty record is dropped."""
+    ends = list(accumulate([len(text) + 1 for text in texts.values()], initial=-1))[1:]
+    found = trie.decode(decode, b"\0".join(texts.values()), 0, BODIES, ends)
+    if found is None:
+        return None
+    decoded, _, counts = found
+    read = {
+        index: texts.pop(index) for index, count in zip(list(texts), counts, strict=True) if count
+    }
+    counts = list(filter(None, counts))
+    plan = trie.plan_for(frozenset(decoded.key_sets))
+    flows = Flows(plan, decoded.table(plan))
+    if not flows.errors:
+        return Together(flows, list(read), counts)
+    owners = [index for index, count in zip(read, counts, strict=True) for _ in range(count)]
+    for row in flows.errors:
+        read.pop(owners[row], None)
+    return _read_bodies(decode, trie, read) if read else None
 
 
 def first_keys(head: bytes) -> tuple[str, ...]:
@@ -151,19 +197,3 @@ def first_keys(head: bytes) -> tuple[str, ...]:
     records = next(decode_blocks(head, (), Block.decode_any))
     batch.take(records or ())
     return tuple({key: None for key_set in batch.key_sets.values() for key in key_set.keys})
-
-
-def _as_dictionaries(part: _Part) -> list[Any]:
-    return part.records if isinstance(part.records, list) else part.block.decode_any()
-
-
-def _same_route(one: Plan, other: Plan) -> bool:
-    return one.feed is other.feed and one.target is other.target
-
-
-def _agrees(plan: Plan, key_set: KeySet) -> bool:
-    """Whether these records spell each field as the plan does."""
-    return all(
-        name not in plan.columns or plan.header[plan.columns[name]] == key_set.keys[index]
-        for name, index in locate(plan.fields, key_set.keys).items()
-    )

@@ -15,6 +15,7 @@ from flowsieve.flows.limits import MAX_RECORD_BYTES
 Decoded = TypeVar("Decoded")
 
 BLOCK_BYTES = 1 << 16
+_LONG_RUN_BYTES = 1 << 14
 # What msgspec and the standard library raise for text that is not the JSON asked for.
 MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
@@ -52,29 +53,10 @@ class Block:
             return list(json.loads(text))
         return [record for line in _PRETTY_RECORD.findall(text) for record in _decode_line(line)]
 
-    def with_quoted_constants(self) -> "Block":
-        """Quote the bare `Infinity` and `NaN` that Python writes and JSON does not have."""
-        text = self.text
-        for word in (b"-Infinity", b"Infinity", b"NaN"):
-            first, *pieces = text.split(word)
-            if pieces:
-                mended, in_string = [first], _opens_string(first)
-                for piece in pieces:
-                    mended += (word if in_string else b'"%b"' % word, piece)
-                    in_string ^= _opens_string(piece)
-                text = b"".join(mended)
-        return Block(text, self.is_array)
-
 
 def is_json(head: bytes) -> bool:
     """A log may begin with the tail of a record, or with a line of the shipper's own."""
     return bool(_JSON_START.match(head) or _JSON_LINE.search(head, 0, 4096))
-
-
-def _opens_string(text: bytes) -> bool:
-    if b"\\" in text:
-        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    return text.count(b'"') % 2 == 1
 
 
 def _decode_line(line: str) -> Iterator[Any]:
@@ -102,16 +84,27 @@ def decode_blocks(
     decode: Callable[[Block], Decoded],
     *,
     longest: int = MAX_RECORD_BYTES,
+    take_known: Callable[[bytes, int, bool], tuple[Decoded, int] | None] = lambda *_: None,
 ) -> Iterator[Decoded | None]:
-    """Decode an array, `{"flows": [...]}` or a run of objects. None marks a pause in the input."""
+    """Decode an array, `{"flows": [...]}` or a run of objects. None marks a pause in the input.
+
+    `take_known` is first offered the text from each record's start, and says how far it got.
+    """
     start = _array_start(head)
     is_array = start > 0
     between = _BETWEEN_ELEMENTS if is_array else _BETWEEN_LINES
     pending, consumed, fault = head, 0, None
-    source = iter(chunks)
+    source, step = iter(chunks), BLOCK_BYTES
     while True:
-        size = BLOCK_BYTES
-        while cut := between.search(pending, start + size):
+        size = step
+        while True:
+            while not fault and (known := take_known(pending, start, is_array)):
+                # After a long run, the record that ended it is likely to be the only odd one.
+                size = step = 1 if known[1] - start > _LONG_RUN_BYTES else step
+                decoded, start = known
+                yield decoded
+            if not (cut := between.search(pending, start + size)):
+                break
             records = memoryview(pending)[start : cut.end() - is_array]
             _check_size(len(records) - size, fault, longest)
             try:
@@ -123,7 +116,8 @@ def decode_blocks(
                 _check_size(size // 4, fault, longest)
                 continue
             yield decoded
-            start, size, fault = cut.end(), BLOCK_BYTES, None
+            start, fault = cut.end(), None
+            size = step = min(2 * step + len(records), BLOCK_BYTES)
         chunk = next(source, None)
         if chunk is None:
             break

@@ -1,10 +1,10 @@
 """Records as dictionaries, each of which may have other keys than the last."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import groupby
+from functools import lru_cache, partial
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -13,7 +13,6 @@ from flowsieve.flows.feed import Feed, locate
 from flowsieve.flows.feeds import recognise
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.formats.json_text import Unreadable
-from flowsieve.flows.formats.layout import tuple_getter
 from flowsieve.flows.formats.table_builder import TableBuilder
 from flowsieve.flows.limits import MAX_FIELDS, MAX_NESTING, is_too_wide
 from flowsieve.flows.plan import NO_EXPORTER, Plan, Planner
@@ -34,7 +33,8 @@ class KeySet:
 
     keys: Keys
     feed: Feed
-    example: Mapping[str, Any]
+    example: Mapping[str, Any] | None
+    """None if only the compiled decoder met them."""
     count: int = 0
 
 
@@ -61,28 +61,34 @@ class Records:
             if len(self.key_sets) == _MAX_KEY_SETS:
                 raise InputTooLargeError(f"a batch has over {_MAX_KEY_SETS:,} different key sets")
             key_set = self.key_sets[keys] = KeySet(names, _feed_of(names), record)
+        if key_set.example is None:
+            key_set.example = record
         key_set.count += 1
         return key_set, (*flat.values(), None)
+
+    def count(self, keys: Keys, feed: Feed, count: int) -> None:
+        """Let records that were decoded elsewhere vote too."""
+        self.key_sets.setdefault(keys, KeySet(keys, feed, None)).count += count
 
     def of_feed(self, feed: Feed) -> list[KeySet]:
         ours = [key_set for key_set in self.key_sets.values() if key_set.feed is feed]
         return sorted(ours, key=lambda key_set: -key_set.count)
 
     def header(self, feed: Feed) -> Keys:
-        return tuple({key: None for key_set in self.of_feed(feed) for key in key_set.keys})
+        return tuple(dict.fromkeys(chain.from_iterable(each.keys for each in self.of_feed(feed))))
 
-    def vote(self, planner: Planner) -> Plan:
+    def vote(self, choose: Callable[[Feed, Keys], Plan]) -> Plan:
         """Plan for the feed that most records match."""
         votes: Counter[Feed] = Counter()
         for key_set in self.key_sets.values():
             votes[key_set.feed] += key_set.count
         ranked = [feed for feed, _ in votes.most_common(2)]
         try:
-            return planner.choose(ranked[0], self.header(ranked[0]), sparse=True)
+            return choose(ranked[0], self.header(ranked[0]))
         except NoFittingBundleError:
             if ranked[0] is not NO_EXPORTER or len(ranked) == 1:
                 raise
-        return planner.choose(ranked[1], self.header(ranked[1]), sparse=True)
+        return choose(ranked[1], self.header(ranked[1]))
 
 
 def flatten(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
@@ -95,18 +101,26 @@ def flatten(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dict
     return flat
 
 
+def unnamed_field(plan: Plan, found: Mapping[str, int]) -> str | None:
+    """A key that a record lacks and must have: where a blank is allowed, it would pass for one."""
+    lacking = (name for name in plan.named if name not in found and name not in plan.required)
+    return next(lacking, None)
+
+
 class _Picker:
     """Finds a plan's fields among a record's values, however its keys are spelt."""
 
     def __init__(self, plan: Plan, keys: Keys) -> None:
         found = locate(plan.fields, keys)
         # The last value is always None, and stands for a key that the record lacks.
-        self.numbers_of = tuple_getter(itemgetter, [found.get(name, -1) for name in plan.slots])
+        slots = [found.get(name, -1) for name in plan.slots]
+        self.numbers_of: Callable[[Any], Sequence[Any]] = (
+            itemgetter(*slots) if len(slots) > 1 else lambda row: [row[slot] for slot in slots]
+        )
         texts = [name for name in plan.columns if name not in plan.slots]
         self.text_of = {name: itemgetter(found.get(name, -1)) for name in texts}
-        # Where a blank is allowed, a missing key would pass for one.
-        unnamed = [name for name in plan.named if name not in found and name not in plan.required]
-        self.problem = f"{plan.spelling(unnamed[0])}: missing" if unnamed else None
+        unnamed = unnamed_field(plan, found)
+        self.problem = unnamed and f"{plan.spelling(unnamed)}: missing"
 
 
 _picker = lru_cache(maxsize=64)(_Picker)
@@ -139,6 +153,6 @@ def read_records(records: Sequence[Any], planner: Planner) -> Flows:
     rows = batch.take(records)
     if not batch.key_sets:
         raise no_records_error(rows)
-    builder = TableBuilder(batch.vote(planner))
+    builder = TableBuilder(batch.vote(partial(planner.choose, sparse=True)))
     add_records(rows, builder)
     return Flows(builder.plan, builder.build())

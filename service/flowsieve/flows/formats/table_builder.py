@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache
-from itertools import starmap
 from numbers import Integral, Real
 from typing import Any
 
@@ -44,27 +43,12 @@ class TableBuilder:
     def __len__(self) -> int:
         return self.rows
 
-    def add_floats(self, rows: Sequence[Sequence[float | None]]) -> None:
-        try:
-            self._packed.append(b"".join(starmap(self._pack, rows)))
-            self.rows += len(rows)
-        except struct.error:
-            for row in rows:
-                self._add_row(row)
-
     def add_anything(self, rows: Sequence[Sequence[Any]]) -> None:
         for row in rows:
             try:
                 self._add_row(msgspec.convert(row, list[float | None], strict=False))
             except (ValueError, OverflowError):
                 self._add_row([self._number(slot, cell) for slot, cell in enumerate(row)])
-
-    def extend(self, other: "TableBuilder") -> None:
-        """Take the rows of a builder that was given only floats."""
-        self._packed += other._packed
-        self.rows += other.rows
-        for name, column in self.texts.items():
-            column += other.texts[name]
 
     def add_broken(self, problem: str) -> None:
         self.broken[self.rows] = problem
