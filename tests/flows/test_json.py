@@ -3,6 +3,7 @@
 import io
 import json
 import math
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -25,6 +26,7 @@ from flowsieve.schema import Input
 
 DETECTOR = Detector.load(device="cpu")
 TARGETS = DETECTOR.reader().planner.targets
+alone = partial(DETECTOR.classify, context=False)
 
 SPELLINGS = {
     "array": json.dumps,
@@ -94,7 +96,7 @@ def batches(draw):
 @pytest.mark.parametrize("spelling", SPELLINGS)
 @given(records=batches(), block=st.sampled_from([100, 3000, 1 << 16]))
 def test_every_path_gives_the_same_results(spelling, records, block):
-    expected = outcome(DETECTOR.classify, records)
+    expected = outcome(alone, records)
     text = SPELLINGS[spelling](records)
     reader = practised(lookup() | {"id": 0}, zeek_flow(0) | {"id": 0})
     with pytest.MonkeyPatch.context() as patch:
@@ -107,13 +109,13 @@ def test_every_path_gives_the_same_results(spelling, records, block):
 @given(batches())
 def test_batch_mates_never_change_a_verdict(records):
     try:
-        together = DETECTOR.classify(records)
+        together = alone(records)
     except NoFittingBundleError:
         together = []
     for record, result in zip(records, together, strict=False):
         if "score" in result:
-            (alone,) = DETECTOR.classify(record)
-            assert alone == pytest.approx(result, abs=1e-5)
+            (only,) = alone(record)
+            assert only == pytest.approx(result, abs=1e-5)
 
 
 def test_a_later_record_may_bring_a_field_that_earlier_ones_left_out():
