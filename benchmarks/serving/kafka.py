@@ -8,14 +8,13 @@ built-in one, in this process, unless FLOWSIEVE_TEST_BROKERS names a real one.
 
 import argparse
 import time
-from contextlib import nullcontext
 
 import msgspec
 import psutil
 from confluent_kafka import TopicPartition
 from tests.support.exporters import as_goflow2, as_suricata, zeek_flow, zeek_probe
 from tests.support.flows import mixed
-from tests.support.kafka import PARTITIONS, REAL_BROKERS, Pipeline, built_in_cluster
+from tests.support.kafka import PARTITIONS, Topics, any_cluster
 from tests.support.observing import memory_mb, metric, wait_until
 
 CIC_RECORDS = mixed(100)
@@ -39,23 +38,23 @@ CASES = {
 }
 
 
-def measure(brokers, make, per_message, flows):
+def measure(cluster, make, per_message, flows):
     # The built-in cluster keeps 5 MB of a partition, so the input is compressed.
-    pipeline = Pipeline(brokers, **{"linger.ms": 200, "queue.buffering.max.messages": flows})
+    topics = Topics(cluster, **{"linger.ms": 200, "queue.buffering.max.messages": flows})
     encode, share = msgspec.json.Encoder().encode_lines, flows // PARTITIONS
     for partition in range(PARTITIONS):
         starts = range(partition * share, (partition + 1) * share, per_message)
         values = (encode(map(make, range(start, start + per_message))) for start in starts)
-        pipeline.send(values, partition, f"sensor-{partition}")
+        topics.send(values, partition, f"sensor-{partition}")
     messages = len(starts) * PARTITIONS
-    with pipeline.consumer() as consumer:
-        first, _ = consumer.get_watermark_offsets(TopicPartition(pipeline.name, 0), 10)
+    with topics.consumer() as consumer:
+        first, _ = consumer.get_watermark_offsets(TopicPartition(topics.name, 0), 10)
         assert first == 0, "the cluster cannot keep this many flows"
-    with pipeline.worker("--checkpoint-seconds=5") as worker:
+    with topics.worker("--checkpoint-seconds=5") as worker:
         process = psutil.Process(worker.process.pid)
         cpu = sum(process.cpu_times()[:2])
         # Asking costs the worker time, so ask seldom.
-        wait_until(lambda: time.sleep(0.5) or pipeline.committed() == messages, 300)
+        wait_until(lambda: time.sleep(0.5) or topics.committed() == messages, 300)
         cpu, memory = sum(process.cpu_times()[:2]) - cpu, memory_mb(worker)
         attacks = metric(worker, "flows_total", verdict="attack")
         scored = attacks + metric(worker, "flows_total", verdict="benign")
@@ -70,8 +69,8 @@ def main():
     args = parser.parse_args()
     print(f"{'':14}{'flows/CPU s':>14}{'attacks':>10}{'MB':>8}")
     for name in args.cases:
-        with nullcontext(REAL_BROKERS) if REAL_BROKERS else built_in_cluster() as brokers:
-            print(f"{name:14}{measure(brokers, *CASES[name], args.flows)}", flush=True)
+        with any_cluster() as cluster:
+            print(f"{name:14}{measure(cluster, *CASES[name], args.flows)}", flush=True)
 
 
 if __name__ == "__main__":

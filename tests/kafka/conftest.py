@@ -1,11 +1,13 @@
 import pytest
-from tests.support.kafka import REAL_BROKERS, Pipeline, built_in_cluster
+from tests.support.kafka import Topics, any_cluster
 
 
 @pytest.fixture
-def pipeline():
-    if REAL_BROKERS:
-        yield Pipeline(REAL_BROKERS)
-    else:
-        with built_in_cluster() as brokers:
-            yield Pipeline(brokers)
+def cluster():
+    with any_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def topics(cluster):
+    return Topics(cluster)

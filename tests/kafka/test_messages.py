@@ -1,6 +1,5 @@
 """Reading messages in bulk gives each record what it would get alone."""
 
-from confluent_kafka import Message
 from hypothesis import given
 from hypothesis import strategies as st
 from tests.support.exporters import (
@@ -13,8 +12,7 @@ from tests.support.exporters import (
 )
 
 from flowsieve import Detector
-from flowsieve.kafka.messages import Rejected, read_messages
-from flowsieve.kafka.outputs import record_id
+from flowsieve.kafka.messages import InputMessage, Rejected, read_messages
 
 DETECTOR = Detector.load(device="cpu")
 FLOW, PROBE = zeek_flow(1), zeek_probe(2)
@@ -33,22 +31,21 @@ VALUES = [
     *(CONTAINERS[name]([PROBE, FLOW]) for name in ("json", "csv", "gzip", "arrow stream")),
     b"\x0a\x02\x08\x00",
     b"",
-    None,
 ]
 
 
 def outcomes(values, first_offset=0):
     messages = [
-        Message(topic="flows", partition=0, offset=offset, value=value)
-        for offset, value in enumerate(values, first_offset)
+        InputMessage(0, offset, None, value) for offset, value in enumerate(values, first_offset)
     ]
     found = []
     for batch in read_messages(messages, DETECTOR.reader()):
         if isinstance(batch, Rejected):
-            found.append((record_id(batch.message, batch.start), "unscored", None))
+            found.append(((batch.message.offset, batch.start), "unscored", None))
             continue
         for row, result in enumerate(DETECTOR.judge(batch.flows)):
-            found.append((record_id(*batch.origin(row)), result["verdict"], result.get("id")))
+            message, place = batch.origin(row)
+            found.append(((message.offset, place), result["verdict"], result.get("id")))
     # An id is echoed only beside a score.
     return sorted((key, verdict, verdict != "unscored" and own) for key, verdict, own in found)
 
@@ -61,7 +58,15 @@ def test_neighbours_change_no_outcome(values):
 
 def test_one_spoiling_message_leaves_the_rest_in_bulk():
     values = [to_json(FLOW)] * 500 + [to_json(FLOW) + to_json(PROBE)] + [to_json(FLOW)] * 500
-    messages = [Message(value=value) for value in values]
+    messages = [InputMessage(0, 0, None, value) for value in values]
     batches = list(read_messages(messages, DETECTOR.reader()))
     assert sum(len(batch.flows) for batch in batches) == 1002
     assert len(batches) < 15
+
+
+def test_mixed_kinds_of_message_are_reordered_by_under_a_minute():
+    kinds = [to_json(FLOW), to_json(as_goflow2(FLOW)), CONTAINERS["csv"]([FLOW])]
+    messages = [InputMessage(0, n, None, kinds[n % 3], 10.0 * n) for n in range(90)]
+    read = [each for batch in read_messages(messages, DETECTOR.reader()) for each in batch.messages]
+    assert len(read) == 90
+    assert max(abs(got.time - sent.time) for got, sent in zip(read, messages, strict=True)) < 60

@@ -8,13 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.support.exporters import CONTAINERS, TEXT_CONTAINERS, to_arrow, to_parquet, zeek_flow
 
-from flowsieve import Detector
+from flowsieve import Detector, Pipeline
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.feeds import FEEDS
-from flowsieve.incidents.aggregator import Aggregator
-from flowsieve.incidents.evidence import evidence_of
 
 DETECTOR = Detector.load(device="cpu")
+PIPELINE = Pipeline(DETECTOR)
 RECORDS = [zeek_flow(number) for number in range(6)]
 COUNTS = ["orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes", "duration"]
 
@@ -28,15 +27,14 @@ impossible = (
 
 
 def classify(body):
-    batches = [DETECTOR.judge(flows) for flows in DETECTOR.reader().read_bytes(body, 1 << 24)]
+    batches = list(map(PIPELINE.process, DETECTOR.reader().read_bytes(body, 1 << 24)))
     results = [result for verdicts in batches for result in verdicts]
     for result in results:
         if result["verdict"] in ("benign", "attack"):
             assert 0 <= result["score"] <= 1
         else:
             assert result["verdict"] == "skipped" or result["error"]
-    if batches:
-        Aggregator().add(evidence_of(batches))
+    PIPELINE.commit()
     return results
 
 

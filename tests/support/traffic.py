@@ -1,17 +1,10 @@
-"""Invented behaviour in the plain schema, and verdicts on it that a test can dictate."""
+"""Invented behaviour in the plain schema."""
 
 import random
 from functools import cache
 from ipaddress import ip_address
 
-import numpy as np
-
-from flowsieve import Detector
-from flowsieve.detection.bundle import Scores
-from flowsieve.detection.verdicts import Verdicts
-from flowsieve.flows.feeds.cic import FEATURES
-from flowsieve.incidents.aggregator import Aggregator
-from flowsieve.incidents.evidence import evidence_of
+from flowsieve import Detector, Pipeline
 
 START = 1_767_225_600
 CLIENT, SERVER, OUTSIDER = "10.0.0.66", "10.0.0.9", "203.0.113.7"
@@ -87,39 +80,23 @@ def one_way(records):
     return halves
 
 
-def cic_records(count, **more):
-    """The form with no addresses or times. Tests dictate the verdicts, so the values are idle."""
-    return [{field.spellings[0]: 1 for field in FEATURES.values()} | more] * count
-
-
 @cache
 def detector():
     return Detector.load(device="cpu")
 
 
-def judged(records, family=None, share=1.0, confidence=0.99):
-    """Call the first `share` of the records attacks of this family, and the rest benign."""
-    real = detector().classify(records)
-    assert not real.flows.errors
-    attacks = np.arange(round(len(real) * share) if family else 0)
-    score = np.where(np.arange(len(real)) < len(attacks), 0.99, 0.01).astype(np.float32)
-    families = [each.family for each in real.manifest.classes]
-    classes = np.full(len(attacks), families.index(family) if family else -1)
-    scores = Scores(score, attacks, classes, np.full(len(attacks), confidence, np.float32))
-    return Verdicts(real.flows, real.bundle, scores)
-
-
-def feed(aggregator, records, step=10**9, **verdicts):
+def incidents_of(records, step=10**9, **options):
+    pipeline = Pipeline(detector(), **options)
     for first in range(0, len(records), step):
-        aggregator.add(evidence_of([judged(records[first : first + step], **verdicts)]))
-    return aggregator
-
-
-def incidents_of(records, **options):
-    return feed(Aggregator(), records, **options).incidents()
+        pipeline.classify(records[first : first + step])
+    return pipeline.incidents()
 
 
 def outline(incidents):
     return [
         (each["family"], each["source"], each["destination"], each["flows"]) for each in incidents
     ]
+
+
+def families_and_hosts(incidents):
+    return sorted((each[:3] for each in outline(incidents)), key=str)

@@ -162,23 +162,3 @@ _READERS: dict[str, Callable[[str], object]] = {
     "family": _family,
     "site": unquote,
 }
-
-
-def allowed(entries: list[Entry], rows: Any, claims: Any) -> Any:
-    """Mark the claimed flows that some entry silences. Only the aggregator uses this."""
-    import numpy as np
-
-    from flowsieve.incidents.rules import RULES
-
-    silenced = np.zeros(len(rows), np.bool_)
-    for entry in entries:
-        codes = [rule.code for rule in RULES if entry.family in (None, rule.family)]
-        matched = np.isin(claims, codes)
-        if entry.source is not None:
-            matched &= rows.sources.within(entry.source)
-        if entry.destination is not None:
-            matched &= rows.destinations.within(entry.destination)
-        if entry.port is not None:
-            matched &= (rows.port >= entry.port.start) & (rows.port < entry.port.stop)
-        silenced |= matched
-    return silenced

@@ -51,13 +51,13 @@ class Shared(NamedTuple):
     drift: DriftMonitor
     folder: Path | None
     input_ends: Callable[[], dict[int, int]]
+    replay_start: Callable[[int, int], int]
 
 
 class Extent(NamedTuple):
     """Offsets in a task's partition."""
 
     first: int
-    replay: int
     committed: int
     end: int
 
@@ -80,7 +80,7 @@ class Task:
         self._context = None
         if shared.folder:
             self._context = SavedContext(self._state.context, shared.folder, saved.get("context"))
-        start = (self._context and self._context.load()) or self._replay_from(extent.replay)
+        start = (self._context and self._context.load()) or self._replay_from(extent.first)
         self.merge = Merge(start, settings.merge_seconds, shared.input_ends, self._read_again)
         self._announce({key: _decoded(value, Record) for key, value in _under(saved, "notice/")})
 
@@ -246,8 +246,10 @@ class Task:
             metrics.LOST_SNAPSHOTS.inc()
         return Progress(min(max(extent.committed, extent.first), extent.end))
 
-    def _replay_from(self, offset: int) -> Progress:
-        start = min(offset, self.saved.resume_offset)
+    def _replay_from(self, first: int) -> Progress:
+        start = self.saved.resume_offset
+        if start > first and self._shared.settings.replay_hours:
+            start = min(max(self._shared.replay_start(self.number, start), first), start)
         return Progress(start, {n: at for n, at in self.saved.done.items() if at.forwarded < start})
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -63,7 +62,14 @@ class Worker:
         self._member = Member(clients, settings.site_group, settings.site_topic)
         folder = store.database.path and store.database.path.parent
         self._shared = Shared(
-            settings, models, clients, outputs, DriftMonitor(), folder, self._input_ends
+            settings,
+            models,
+            clients,
+            outputs,
+            DriftMonitor(),
+            folder,
+            self._input_ends,
+            self._replay_start,
         )
         self._tasks: dict[int, Task] = {}
         self._committed: dict[int, int] = {}
@@ -182,18 +188,22 @@ class Worker:
         self._shared.clients.assign(consumer, assigned)
 
     def _extents(self, numbers: list[int]) -> dict[int, Extent]:
-        member, since = self._member, time.time() - self._settings.replay_hours * 3600
-        patience = 3 * REQUEST_SECONDS
+        member, patience = self._member, 3 * REQUEST_SECONDS
         first, ends = (
             member.offsets_at(numbers, end, patience) for end in (OFFSET_BEGINNING, OFFSET_END)
         )
-        replay = member.offsets_at(numbers, max(int(since * 1000), 0), patience)
-        # The brokers give a negative offset if no message is as recent.
-        replay = {n: ends[n] if offset < 0 else offset for n, offset in replay.items()}
         return {
-            (n := each.partition): Extent(first[n], replay[n], each.offset, ends[n])
+            each.partition: Extent(first[each.partition], each.offset, ends[each.partition])
             for each in member.committed(numbers, patience)
         }
+
+    def _replay_start(self, number: int, resume_offset: int) -> int:
+        """The offset that was written `--replay-hours` before the last one that has been judged."""
+        settings = self._settings
+        for last in self._shared.clients.read(settings.site_topic, number, resume_offset - 1):
+            since = max(int(last.timestamp()[1] - settings.replay_hours * 3_600_000), 0)
+            return max(self._member.offsets_at([number], since, 3 * REQUEST_SECONDS)[number], 0)
+        return resume_offset
 
     def _on_revoke(self, _: Consumer, revoked: list[TopicPartition]) -> None:
         self._hand_out()

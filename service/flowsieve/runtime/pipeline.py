@@ -15,7 +15,7 @@ from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.feeds import use_feed_files
 from flowsieve.flows.flows import Flows
 from flowsieve.incidents.changes import Record
-from flowsieve.incidents.selection import evidence_of
+from flowsieve.incidents.selection import evidence_of, has_evidence
 from flowsieve.incidents.store import Store, state_root
 from flowsieve.runtime.checkpoints import Ticket
 from flowsieve.runtime.sites import checked_site
@@ -228,7 +228,7 @@ class Pipeline:
 
     def _keep(self, batch: Observed, verdicts: Verdicts, positions: Positions | None) -> None:
         judged = None
-        if batch.site is not None:
+        if batch.site is not None and has_evidence(verdicts, batch.seen):
             judged = Judged(batch.detector, verdicts, batch.seen, batch.site)
         self._buffer.add(judged, batch.ticket, positions)
 
