@@ -106,9 +106,10 @@ def test_a_damaged_context_does_not_stop_the_start(tmp_path, caplog):
 
 def test_flows_that_failed_and_were_sent_again_count_once(monkeypatch):
     pipeline = Pipeline(detector())
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+    with monkeypatch.context() as patch:
         patch.setattr(detector(), "judge", lambda *_, **__: 1 / 0)
-        pipeline.classify(port_scan())
+        with pytest.raises(ZeroDivisionError):
+            pipeline.classify(port_scan())
     pipeline.classify(port_scan())
     assert outline(pipeline.incidents()) == outline(incidents_of(port_scan())) != []
 

@@ -4,10 +4,11 @@ import json
 import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
-from tests.support.exporters import to_ndjson
+from tests.support.exporters import CONTAINERS, to_ndjson
 from tests.support.flows import mixed
 from tests.support.observing import metric, wait_until
 from tests.support.receivers import webhook
@@ -50,7 +51,7 @@ def incidents(server, site=None):
 
 def test_workers_give_the_verdicts_of_one_batch(server):
     cuts = [0, *range(300, 340), 400, 420, len(IN_ORDER)]
-    replies = [post(server, IN_ORDER[a:b], site="order") for a, b in zip(cuts, cuts[1:])]
+    replies = [post(server, IN_ORDER[a:b], site="order") for a, b in pairwise(cuts)]
     scores = [result["score"] for reply in replies for result in reply.json()["results"]]
     assert np.allclose(scores, Pipeline(detector()).classify(IN_ORDER).score, atol=1e-4)
 
@@ -85,10 +86,11 @@ def test_when_the_supervisor_falls_behind_requests_are_refused_and_none_is_dropp
     def counted():
         return sum(each["flows"] for each in incidents(server, "behind"))
 
-    records, accepted = mixed(20), 0
+    records, accepted = (mixed(20) * 5)[:70], 0
     # One connection, and so one worker. These flows have no addresses, and need no context.
-    body, url = to_ndjson(records[:10]), "/classify?site=behind"
-    attacks = len(detector().classify(records[:10]).attack_rows)
+    body, url = CONTAINERS["csv"](records), "/classify?site=behind"
+    assert len(body) < 32_768
+    attacks = len(detector().classify(records).attack_rows)
     server.process.send_signal(signal.SIGSTOP)
     try:
         while (reply := server.client.post(url, content=body)).status_code == 200:

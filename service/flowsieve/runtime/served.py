@@ -34,6 +34,7 @@ class ServedPipeline(Pipeline):
         self._drift = drift or DriftMonitor()
         self._drift_lock = threading.Lock()
         self._is_full = threading.Event()
+        self._trouble = state.trouble()
 
     @property
     def detector(self) -> Detector:
@@ -59,12 +60,7 @@ class ServedPipeline(Pipeline):
 
     def trouble(self) -> str | None:
         """Why incidents are not being kept."""
-        try:
-            trouble = self.state.trouble()
-        except (OSError, EOFError):
-            trouble = "the supervisor does not answer"
-        metrics.READY.set(not (trouble or self.models.failure))
-        return trouble
+        return self._trouble
 
     def refresh(self) -> None:
         """Make the store show what this process has accepted."""
@@ -80,7 +76,9 @@ class ServedPipeline(Pipeline):
             self.flush()
 
     def _tend(self) -> None:
-        self.trouble()  # It keeps the metric current.
+        # Asked here, since a health check must not wait for the supervisor.
+        self._trouble = self.state.trouble()
+        metrics.READY.set(not (self._trouble or self.models.failure))
         self.flush()
 
     def _score(self, batch: Observed, explain: bool) -> Verdicts:
