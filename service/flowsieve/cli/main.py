@@ -23,7 +23,7 @@ _TRAINING = "flowsieve_training.commands"
 
 COMMANDS = {
     "serve": Command("flowsieve.cli.serve", "classify flows over HTTP"),
-    "classify": Command("flowsieve.cli.classify", "classify the flows in files, folders or captures"),
+    "classify": Command("flowsieve.cli.classify", "classify files, folders or captures"),
     "hunt": Command("flowsieve.cli.hunt", "rank the suspicious conversations in files or folders"),
     "stream": Command("flowsieve.cli.stream", "classify flows from Kafka", "kafka"),
     "alerts": Command("flowsieve.cli.alerts", "try the sinks, or send kept alerts again"),
