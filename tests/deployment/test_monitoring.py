@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 import yaml
 from prometheus_client import REGISTRY, start_http_server
+from tests.support.flows import lookup
 from tests.support.prometheus import RULES, running_prometheus
 from tests.support.receivers import eventually
 from tests.support.server import running_server
-from tests.support.traffic import DOWNLOAD, flows, port_scan, spoofed_flood
+from tests.support.traffic import port_scan, spoofed_flood
 
 from flowsieve.detection import drift, sessions
 from flowsieve.kafka import metrics as stream_metrics
@@ -78,9 +79,8 @@ def test_every_query_finds_data_from_a_real_server(stream_exporter):
         targets = [server.url.removeprefix("http://"), stream_exporter]
         with running_prometheus(targets) as prometheus:
             prometheus.wait_for("flowsieve_ready == 1")
-            ordinary = flows(1500, DOWNLOAD, 1, port=443)
-            server.client.post("/classify?context=off", json=ordinary).raise_for_status()
-            for records in (spoofed_flood(300), port_scan(at=99), [*ordinary[:9], {}]):
+            ordinary = [lookup(variant % 10) for variant in range(600)]
+            for records in (ordinary, spoofed_flood(300), port_scan(at=99), [*ordinary[:9], {}]):
                 server.client.post("/classify", json=records).raise_for_status()
 
             for query in QUERIES:
