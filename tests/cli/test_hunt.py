@@ -9,6 +9,8 @@ from tests.cli.test_classify import at_a_terminal
 from tests.feeds.records import DOWNLOAD, zeek
 from tests.support.zeek_logs import save, tsv
 
+from flowsieve.cli.classifying.summary import Summary
+from flowsieve.cli.classifying.terminal import print_leads
 from flowsieve.cli.main import main
 
 INFECTED, CONTROLLER, PORT = "10.0.0.66", "203.0.113.9", 8443
@@ -66,6 +68,17 @@ def test_flows_without_addresses_are_not_an_empty_result(hunt, tmp_path):
 
     assert (status, leads) == (1, [])
     assert "no addresses" in err
+
+
+def test_the_table_has_the_best_leads_even_if_their_type_is_not_known(capsys):
+    lead = {"score": 0.25, "attack_type": None, "incident": None}
+    leads = [lead | {"reason": f"call {number} to [red]\x9b.example"} for number in range(3)]
+
+    print_leads(leads, 2, Summary(detailed=False, explained=False), [])
+
+    text = capsys.readouterr().out
+    assert [f"call {n} to [red]\\x9b.example" in text for n in range(3)] == [True, True, False]
+    assert text.count("unclear") == 2
 
 
 def test_a_terminal_gets_a_table(logs):

@@ -112,7 +112,7 @@ def print_leads(leads: list[Record], most: int, summary: Summary, incidents: lis
     rows = [
         (
             f"{lead['score']:.2f}",
-            lead["attack_type"] + (" (incident)" if lead["incident"] else ""),
+            (lead["attack_type"] or "unclear") + (" (incident)" if lead["incident"] else ""),
             lead["reason"],
         )
         for lead in leads[:most]
