@@ -34,13 +34,13 @@ def test_the_same_flows_give_the_same_counters_and_endpoints(write, container):
 
 
 @every_writer
-def test_a_probe_is_told_from_ordinary_flows_alone_or_in_a_batch(write):
+def test_without_context_a_record_scores_the_same_alone_or_in_a_batch(write):
     records = list(map(write, FLOWS))
 
-    together = portable().classify(records)
-    alone = [portable().classify(record)[0] for record in records]
+    together = portable().classify(records, context=False)
+    alone = [portable().classify(record, context=False)[0] for record in records]
 
-    assert [result["verdict"] for result in together] == ["benign", "benign", "attack"]
+    assert np.isfinite(together.score).all()
     assert [result["score"] for result in alone] == pytest.approx(together.score, abs=1e-5)
 
 

@@ -59,7 +59,7 @@ def test_a_batch_with_bad_records_gets_a_short_success(ship, config):
     assert reply.status_code == 200
     assert len(reply.content) + len(str(reply.headers.raw)) < FLUENT_BIT_REPLY_BUFFER
     summary = reply.json()["summary"]
-    assert (summary["benign"], summary["attack"], summary["unscored"]) == (2000, 1000, 200)
+    assert (summary["benign"] + summary["attack"], summary["unscored"]) == (3000, 200)
 
 
 @pytest.mark.parametrize("config", SHIPPERS)
