@@ -55,8 +55,11 @@ def print_summary(summary: Summary) -> None:
     console = Console(highlight=False)
     for (feed, model), count in summary.routes.items():
         console.print(Text(printable(f"{count:,} {feed} records, scored by the '{model}' model")))
-    total = summary.verdicts.total()
-    shares = [(name, f"{n:,}", f"{n / total:.1%}") for name, n in summary.verdicts.items() if n]
+    shares = [
+        (name, f"{n:,}", "not flows" if name == "skipped" else f"{n / summary.routes.total():.1%}")
+        for name, n in summary.verdicts.items()
+        if n
+    ]
     _print_table(console, ("Verdict", "Records", "Share"), shares)
     findings = sorted(summary.findings.items(), key=lambda entry: -entry[1].flows)
     rows = [
