@@ -15,6 +15,7 @@ from flowsieve.context.networks import CLOUD, VENDOR, Ranges, is_group, kind_of,
 from flowsieve.context.records import (
     DAY,
     FLOW,
+    ICMP,
     MINUTE,
     NAME_EVENT,
     POPULAR_NAME,
@@ -129,6 +130,8 @@ def _service(port: int, flow: Row) -> np.uint64:
 def _is_reply(flow: Row, site_key: np.uint64, state: State, inputs: Row) -> bool:
     """Half of one-way records come from the server, as do two-way ones that start midway."""
     source_port, port, one_way = flow["source_port"], flow["port"], inputs["is_one_way"] > 0
+    if inputs["is_icmp"] > 0 and _is_icmp_notice(flow):
+        return True
     if flow["is_bare_syn"] or not (
         one_way or (source_port < port and inputs["has_handshake"] == 0)
     ):
@@ -146,6 +149,15 @@ def _is_reply(flow: Row, site_key: np.uint64, state: State, inputs: Row) -> bool
             return False
         return bool(port >= _FIRST_UNPRIVILEGED_PORT)
     return bool(one_way and source_port < FIRST_EPHEMERAL_PORT <= port)
+
+
+@helper
+def _is_icmp_notice(flow: Row) -> bool:
+    """Errors and neighbour discovery. Zeek has the type as source port, NetFlow as a top byte."""
+    kind = flow["source_port"] if flow["source_port"] > 0 else flow["port"] >> 8
+    if flow["protocol"] == ICMP:
+        return kind in (3, 4, 5, 11, 12)
+    return bool(1 <= kind <= 4 or 130 <= kind <= 143)
 
 
 @helper

@@ -50,7 +50,7 @@ BEHAVIOURS = {
     "port-scan": Behaviour("scan", 4),
     "sweep": Behaviour("scan", 4),
     PROBE: Behaviour("scan", 20),
-    "password-guessing": Behaviour("brute-force", 6),
+    "password-guessing": Behaviour("brute-force", 10),
     "password-spraying": Behaviour("brute-force", 6),
     "flood": Behaviour("dos", 50),
     "beacon": Behaviour("botnet", 3, by_conversation=True),

@@ -44,7 +44,8 @@ def incident_reason(family: str, summary: Summary) -> str:
     if rule not in _OF_MANY_FLOWS:
         between = f" from {source} to {destination}" if source and destination else ""
         return f"The model named {next(iter(summary.attack_types), family)}{between}: {extent}."
-    ports = _named(summary.ports, flows, "port ", "ports") or "ICMP"
+    icmp = "icmp" in next(iter(summary.protocols), "")
+    ports = "ICMP" if icmp else _named(summary.ports, flows, "port ", "ports") or "no port"
     what = _OF_MANY_FLOWS[rule].format(source=source, destination=destination, ports=ports)
     return f"{re.sub('^about', 'About', what)}: {extent}, {summary.unanswered / flows:.0%} failed."
 

@@ -80,7 +80,7 @@ def _behaviours(inputs: Records) -> Iterator[tuple[Any, str, Any]]:
     yield (
         "botnet",
         "control-connection",
-        (inputs["connection_age"] >= 600) & (inputs["calls"] < 4) & ~inbound,
+        (inputs["duration"] >= 600) & ~inbound,
     )
     tunnel = (inputs["port_is_dns"] > 0) & (inputs["flows_a_minute"] + inputs["packets_out"] >= 20)
     yield "botnet", "dns-tunnel", tunnel

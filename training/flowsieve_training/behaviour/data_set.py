@@ -26,7 +26,7 @@ from flowsieve_training.datasets.labelled import LabelledFlows
 
 INPUTS = tuple(Input(name=name) for name in NAMES)
 SIMULATED, SIMULATED_TEST = "simulated", "simulated-test"
-_TEST_EVERY = 10
+_TEST_EVERY, _MOST_REPEATS = 10, 20
 _ROWS_A_SERVICE, _ROWS_AN_ATTACK = 40, 500
 
 
@@ -94,7 +94,10 @@ class Networks(Connections):
                 np.where(kept, labels, LEFT_OUT) for kept in (labels == 0, labels > 0)
             )
             yield capture.name, choose_examples(seen, benign, services, _ROWS_A_SERVICE, random)
-            yield capture.name, choose_examples(seen, attacks, labels, _ROWS_AN_ATTACK, random)
+            chosen = choose_examples(seen, attacks, labels, _ROWS_AN_ATTACK, random)
+            # An infection of a dozen flows should count for something.
+            repeats = min(_ROWS_AN_ATTACK // max(len(chosen.labels), 1), _MOST_REPEATS)
+            yield from [(capture.name, chosen)] * max(repeats, 1)
             infected = (labels > 0) & seen.flows["source_is_home"]
             for planting in range(self.plantings * (not infected.any())):
                 if planted := planted_examples(

@@ -38,7 +38,9 @@ def choose_examples(
 ) -> Examples:
     """Take about `most` flows of each activity, and a few of them again without context."""
     inputs = by_name(seen.inputs)
-    labels = np.where(_can_be_told(inputs, labels), labels, LEFT_OUT)
+    given, labels = labels, np.where(_can_be_told(inputs, labels), labels, LEFT_OUT)
+    brief = (inputs["calls"] < 3) | (inputs["conversation_age"] < 45)
+    labels[(given == LABELS.index("beacon")) & brief] = 0
     usable = (labels != LEFT_OUT) & (inputs["has_context"] > 0)
     # A conversation's thousandth flow is much like its hundredth.
     weights = usable / np.sqrt(1 + inputs["flows_a_day"].astype(np.float64))
@@ -69,12 +71,17 @@ def _can_be_told(inputs: Records, labels: Indexes) -> Mask:
     hidden |= (labels == LABELS.index("control-connection")) & (inputs["connection_age"] < 600)
     hidden |= (labels == LABELS.index("bulk-upload")) & (inputs["bytes_out_a_day"] < 2.5e8)
     traffic = inputs["bytes_out"] + inputs["bytes_back"]
-    hidden |= (labels == LABELS.index("control-connection")) & (inputs["packets_out"] + traffic / 200 < 20)
+    hidden |= (labels == LABELS.index("control-connection")) & (
+        inputs["packets_out"] + traffic / 200 < 20
+    )
     young = (inputs["calls"] < 4) | (inputs["conversation_age"] < 100)
     few_tries = (inputs["calls"] < 6) & (inputs["has_failed"] > 0)
     hidden |= (labels == LABELS.index("beacon")) & (young | few_tries)
+    hidden |= (labels == LABELS.index("password-guessing")) & (inputs["flows_a_day"] < 2.5)
     queries = np.maximum(inputs["flows_a_minute"], inputs["packets_out"] / 5)
-    hidden |= (labels == LABELS.index("dns-tunnel")) & ((queries < 15) | (inputs["packets_out"] == 0))
+    hidden |= (labels == LABELS.index("dns-tunnel")) & (
+        (queries < 15) | (inputs["packets_out"] == 0)
+    )
     # Behind a proxy that the sensor does not see past, a busy host's other traffic drowns a beacon.
     mixed = (inputs["destination_is_home"] > 0) & (inputs["steady_calls"] < 2)
     hidden |= np.isin(labels, _TO_A_CONTROLLER) & mixed
@@ -102,7 +109,7 @@ def _looks_suspicious(inputs: Records) -> Mask:
 
 def _alone(flows: Records, labels: Indexes, rows: Indexes, random: np.random.Generator) -> Examples:
     """By itself a flow shows only that it is a probe, or a whole flood or tunnel."""
-    flows, labels = flows[rows], labels[rows]
+    flows, labels = flows.take(rows), labels[rows]
     flows["port"][random.random(len(flows)) < 0.4] = NO_PORT
     inputs = own_inputs(flows)
     own = by_name(inputs)

@@ -69,9 +69,8 @@ def planted_examples(clean: Records, home: Sequence[str], seed: list[int]) -> Ex
 
 
 def labels_of(site: Site, exported: Exported) -> Indexes:
-    """A victim's replies are benign."""
+    """A victim's replies are benign. So are an attack's first flows, for all that anyone knows."""
     made = exported.connections
     labels = np.array([LABELS.index(name) for name in site.labels])[made["activity"]]
-    labels[made["is_early"]] = LEFT_OUT
-    labels[exported.is_reply] = 0
+    labels[made["is_early"] | exported.is_reply] = 0
     return labels

@@ -5,7 +5,7 @@ import numpy as np
 from flowsieve.context.records import DAY, HOUR, ICMP, TCP, UDP
 from flowsieve_training.simulation import sessions
 from flowsieve_training.simulation.sessions import ANSWERED, REFUSED, SILENT, Chance, Shape, Values
-from flowsieve_training.simulation.site import Site
+from flowsieve_training.simulation.site import BENIGN, Site
 
 _COMMON_PORTS = np.array(
     [
@@ -73,7 +73,7 @@ def port_scan(site: Site) -> None:
     order = chance.numbers.permutation(len(ports)) if chance.happens(0.5) else np.arange(len(ports))
     times = paced(site, len(ports), chance.scale(20, 1200) if slow else chance.scale(0.0003, 10))
     shape = _probes(chance, len(ports), chance.scale(0.002, 0.1), chance.one_of(*[TCP] * 5, UDP))
-    early = 9 if slow else 5
+    early = (8 if slow else 4) * site.is_inside(source)
     site.add(
         "port-scan",
         times,
@@ -82,7 +82,7 @@ def port_scan(site: Site) -> None:
         ports[order],
         shape,
         source_port=_scanner_port(chance),
-        early=early,
+        early=int(early),
     )
 
 
@@ -99,10 +99,10 @@ def sweep(site: Site) -> None:
         site, count, chance.scale(0.001, 5) if chance.happens(0.75) else chance.scale(5, 600)
     )
     shape = _probes(chance, count, chance.scale(0.005, 0.1 if worm else 0.4), protocol)
-    early = 25 if worm and port in (80, 443, 53, 25) else 7
+    source_port = chance.one_of(8, 0) if protocol == ICMP else _scanner_port(chance)
+    early = 15 if worm and port in (80, 443, 53, 25) else 5 if site.is_inside(source) else 0
     site.add(
-        "sweep", times, source, targets, port, shape, source_port=_scanner_port(chance), early=early
-    )
+        "sweep", times, source, targets, port, shape, source_port=source_port, early=early)
 
 
 def background_probes(site: Site, exposed: Values) -> None:
@@ -120,10 +120,22 @@ def background_probes(site: Site, exposed: Values) -> None:
         site.add(
             "probe", site.random_times(size), sources, chance.each_of(exposed, size), ports, shape
         )
+    size = count // 12  # The host says that a port is closed. Not every exporter shows ICMP's type.
+    shape = sessions.datagrams(1, chance.around(90, 0.5, size).clip(56), 0, 0, 0, ICMP)
+    kind, told = chance.one_of(3, 0), chance.each_of(strangers, size)
+    site.add(BENIGN, site.random_times(size), exposed[0], told, kind, shape, source_port=kind)
+    size = count // 30  # Some read the banner of an open port.
+    sizes = chance.around(150, 1, size), chance.around(300, 1.3, size)
+    shape = sessions.tcp(chance, *sizes, chance.around(2, 1.5, size))
+    ports = chance.each_of(np.array([chance.odd_port(), *chance.some(_COMMON_PORTS, 2)]), size)
+    sources = chance.each_of(strangers[: size // 2 + 1], size)
+    site.add(BENIGN, site.random_times(size), sources, exposed[0], ports, shape)
     for _ in range(chance.count(1, 4)):  # A research project's many machines come at once.
         size = chance.count(5, 120)
         times, port = paced(site, size, chance.scale(0.1, 3)), chance.odd_port()
-        site.add("probe", times, site.outside(size), exposed[0], port, _probes(chance, size, 0, TCP))
+        site.add(
+            "probe", times, site.outside(size), exposed[0], port, _probes(chance, size, 0, TCP)
+        )
     for _ in range(chance.count(1, 3)):  # Some keep knocking at one closed port.
         size = chance.count(5, 300)
         times = paced(site, size, chance.scale(0.5, 600))
@@ -142,9 +154,15 @@ def background_probes(site: Site, exposed: Values) -> None:
 def _logins(chance: Chance, count: int, port: int, every: float) -> Shape:
     """A session for each guess or few guesses. Busy servers drop some after their banner."""
     spread = chance.one_of(0.001, 0.01, 0.04)
-    if port in (22, 2222, 3389) or chance.happens(0.25) or (every > 0.12 and port not in _LOGIN_PORTS):
+    if (
+        port in (22, 2222, 3389)
+        or chance.happens(0.25)
+        or (every > 0.12 and port not in _LOGIN_PORTS)
+    ):
         sent, received, rounds = (
-            chance.scale(900, 3500), chance.scale(1200, 4500), chance.count(4, 14),
+            chance.scale(900, 3500),
+            chance.scale(1200, 4500),
+            chance.count(4, 14),
         )
         lasted = chance.scale(0.2, 15)
     else:
@@ -191,7 +209,7 @@ def password_guessing(site: Site) -> None:
         targets,
         port,
         _logins(chance, count, port, every),
-        early=7,
+        early=5,
     )
 
 
@@ -292,10 +310,15 @@ def flood(site: Site) -> None:
         )
         shape = sessions.tcp(chance, *sizes, chance.around(chance.scale(0.01, 60), 0.6, count))
     else:
-        packets, times, source_port = chance.scale(1e5, 2e7), times[: chance.count(1, 4)], None
+        packets, times, source_port = chance.scale(1e5, 2e7), times[: chance.count(1, 9)], None
         sources, rate = source, chance.scale(2500, 3e5)
         shape = sessions.datagrams(
             packets, chance.scale(40, 1500), 0, 0, packets / rate, chance.one_of(UDP, UDP, ICMP)
         )
-    early = 0 if kind == "stream" else 150 if kind in ("requests", "reflected") else 90
+        if chance.happens(0.35):  # SYNs from one port are one flow.
+            packets = chance.scale(1000, 1e6)
+            shape = Shape(
+                TCP, packets / chance.scale(400, 1e5), packets, 0, 40 * packets, 0, SILENT
+            )
+    early = 0 if kind == "stream" else 100 if kind in ("requests", "reflected") else 50
     site.add("flood", times, sources, target, port, shape, source_port=source_port, early=early)

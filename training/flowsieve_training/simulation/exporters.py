@@ -88,7 +88,7 @@ def export(site: Site, exporter: Exporter) -> Exported:
     if step := exporter.time_step:
         flows["start"] = flows["start"] // step * step
         flows["time_step"] = step * (step > 1)
-    return Exported(flows[order], made[origin[order]], is_reply[order])
+    return Exported(flows.take(order), made.take(origin[order]), is_reply[order])
 
 
 def _cut(made: Records, exporter: Exporter, chance: Chance) -> tuple[Records, Values]:
@@ -97,6 +97,7 @@ def _cut(made: Records, exporter: Exporter, chance: Chance) -> tuple[Records, Va
     step = np.where(idle, made["quiet_seconds"], exporter.active_timeout)
     pieces = np.maximum(np.ceil(made["duration"] / step), 1)
     retried = (made["protocol"] == TCP) & (made["outcome"] != ANSWERED) & (made["packets_out"] > 1)
+    retried &= made["packets_out"] < 10
     retried &= exporter.has_states & ((made["outcome"] == REFUSED) | (made["duration"] > 5))
     pieces[retried] = np.minimum(made["packets_out"][retried], chance.one_of(2, 3))
     step[retried] = made["duration"][retried] / (pieces[retried] - 0.9)
@@ -104,7 +105,7 @@ def _cut(made: Records, exporter: Exporter, chance: Chance) -> tuple[Records, Va
     written = np.minimum(pieces, most).astype(int)
     origin = np.repeat(np.arange(len(made)), written)
     number = np.arange(len(origin)) - np.repeat(written.cumsum() - written, written)
-    cut, (split,) = made[origin], (pieces[origin] > 1).nonzero()
+    cut, (split,) = made.take(origin), (pieces[origin] > 1).nonzero()
     own = origin[split]
     cut["start"][split] += number[split] * (step[own] + chance.between(0, 0.002) * step[own])
     cut["duration"][split] = np.where(
@@ -126,7 +127,7 @@ def _mark_outcomes(
 ) -> None:
     tcp, outcome = flows["protocol"] == TCP, made["outcome"]
     midway = (piece == _MIDDLE) | (made["quiet_seconds"] < 0)
-    midway |= ((outcome == ANSWERED) & (made["packets_back"] == 0))
+    midway |= (outcome == ANSWERED) & (made["packets_back"] == 0)
     # Some connections were open before the capture began.
     midway |= (made["duration"] > 600) & (made["start"] < 100) & (made["source_port"] % 2 == 0)
     cases = [~tcp, midway, outcome == SILENT, outcome == REFUSED]
@@ -157,7 +158,7 @@ def _one_way(
     flows: Records, made: Records, exporter: Exporter, site: Site
 ) -> tuple[Records, Values, Values]:
     (answered,) = ((flows["packets_back"] > 0) & (exporter.sides != "requests")).nonzero()
-    replies = _reversed(flows[answered])
+    replies = _reversed(flows.take(answered))
     replies["start"] += site.chance.one_of(0, 1) * site.chance.around(0.01, 1, len(replies))
     if exporter.has_flags:
         replies["tcp_flags"][made["outcome"][answered] == REFUSED] = _RST | _ACK

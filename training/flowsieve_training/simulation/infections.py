@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from flowsieve.context.records import HOUR, ICMP
+from flowsieve.context.records import HOUR, ICMP, TCP
 from flowsieve_training.simulation import sessions
 from flowsieve_training.simulation.attacks import insider, paced
 from flowsieve_training.simulation.sessions import REFUSED, SILENT, Chance, Shape, Values
 from flowsieve_training.simulation.site import Servers, Site, spread_over
-
-_EARLY_CALLS = 3
 
 
 def _infected_at(site: Site) -> float:
@@ -36,7 +34,7 @@ def _call_times(site: Site, every: float) -> Values:
     return times[site.at_work(times)] if site.seconds > 12 * HOUR and chance.happens(0.2) else times
 
 
-def _first_calls(servers: Servers, count: int, early: int = _EARLY_CALLS) -> Values:
+def _first_calls(servers: Servers, count: int, early: int) -> Values:
     addresses = np.broadcast_to(servers.addresses, count)
     order = np.argsort(addresses, kind="stable")
     rank = np.empty(count, int)
@@ -77,7 +75,7 @@ def beacon(site: Site) -> None:
     over_udp = chance.happens(0.1)
     if over_udp:
         port, every = (
-            chance.one_of(53, 53, chance.odd_port(), chance.odd_port(), 443),
+            chance.one_of(53, 53, 53, chance.odd_port(), chance.odd_port(), 443),
             min(every, chance.scale(1, 300)),
         )
     victims = (
@@ -101,7 +99,7 @@ def beacon(site: Site) -> None:
                 np.arange(count) // 10
             ]
             shape = sessions.either(away, sessions.attempts(chance, np.full(count, SILENT)), shape)
-        early = _first_calls(servers, count, _EARLY_CALLS if every > 30 else 12)
+        early = _first_calls(servers, count, 2)
         site.add("beacon", times, source, servers, port, shape, early=early)
         if not over_udp and chance.happens(0.15):  # Results go back in a second connection.
             times = times + chance.between(0.1, 0.9, count)
@@ -122,7 +120,7 @@ def unanswered_beacon(site: Site) -> None:
     chance, servers = site.chance, site.hostile(site.chance.one_of(1, 1, 1, 3))
     times = _call_times(site, chance.scale(1.5, 1800))
     if chance.happens(0.35):
-        gaps = chance.around(chance.scale(15, 150), 0.5, count := chance.count(6, 60))
+        gaps = chance.around(chance.scale(15, 150), 0.5, count := chance.count(3, 40))
         times = (
             _infected_at(site)
             + (gaps + chance.happens(0.1, count) * chance.scale(600, 6 * HOUR)).cumsum()
@@ -135,8 +133,8 @@ def unanswered_beacon(site: Site) -> None:
         shape = sessions.either(
             chance.happens(0.2, len(times)), _check_ins(chance, len(times), 0), shape
         )
-    port = chance.weighted({443: 0.25, 80: 0.12, chance.odd_port(): 0.63})
-    early = _first_calls(servers, len(times), 2) | (times < times[0] + 100)
+    port = chance.weighted({443: 0.35, 80: 0.1, chance.odd_port(): 0.55})
+    early = _first_calls(servers, len(times), 1)
     site.add("beacon", times, insider(site), servers, port, shape, early=early)
 
 
@@ -145,17 +143,36 @@ def control_connection(site: Site) -> None:
     chance, begin = site.chance, _infected_at(site)
     lasted = min(chance.scale(900, 48 * HOUR), site.seconds - begin)
     shape = sessions.kept_alive(
-        chance, lasted, chance.scale(1, 60), chance.scale(40, 900), chance.scale(40, 900))
+        chance, lasted, chance.scale(1, 60), chance.scale(40, 900), chance.scale(40, 900)
+    )
     port = chance.weighted({443: 0.25, 80: 0.07, 8080: 0.08, chance.odd_port(): 0.6})
-    site.add("control-connection", np.array([begin]), insider(site), site.hostile(), port, shape)
+    source, controller = insider(site), site.hostile()
+    if chance.happens(0.3):  # Some bots send a byte or two every few seconds, and no more.
+        every = chance.scale(1, 10)
+        packets = np.ceil(lasted / every)
+        size = packets * chance.between(41, 70)
+        shape, port = (
+            Shape(TCP, lasted, packets, packets, size, size, quiet_seconds=every),
+            chance.one_of(443, port),
+        )
+    site.add("control-connection", np.array([begin]), source, controller, port, shape)
+    if chance.happens(0.4):  # It had to try a few times.
+        times = begin - chance.around(60, 0.6, chance.count(1, 8)).cumsum()
+        shape = sessions.attempts(chance, np.full(len(times), SILENT))
+        site.add("beacon", times, source, controller, port, shape)
 
 
 def dns_tunnel(site: Site, resolver: int) -> None:
     """Queries are long and fast, from a new port each or all from one."""
     chance, source, count = site.chance, insider(site), site.chance.count(100, 12_000)
-    size_out = chance.weighted({chance.between(88, 135): 0.4, chance.between(135, 290): 0.45, chance.between(66, 88): 0.15}
+    size_out = chance.weighted(
+        {chance.between(88, 135): 0.4, chance.between(135, 290): 0.45, chance.between(66, 88): 0.15}
     )
-    size_back = size_out + (chance.between(240, 900) if size_out < 88 else chance.scale(50 if size_out < 105 else 20, 900))
+    size_back = size_out + (
+        chance.between(240, 900)
+        if size_out < 88
+        else chance.scale(50 if size_out < 105 else 20, 900)
+    )
     every = chance.scale(0.002, 0.1 if size_out < 88 else 3)
     server = resolver if chance.happens(0.7) else site.hostile()
     if chance.happens(0.45):

@@ -15,7 +15,9 @@ def _irregular_times(site: Site, bursts: int, most_in_a_burst: int) -> Values:
     burst = np.repeat(np.arange(bursts), sizes)
     pace = min(chance.scale(0.02, 12), 90 / most_in_a_burst)
     gaps = chance.around(pace, chance.one_of(0.01, 0.3, 1), len(burst)).cumsum()
-    begins = site.random_times(1) / 2 + chance.around(chance.scale(200, 8 * HOUR), 1.4, bursts).cumsum()
+    begins = (
+        site.random_times(1) / 2 + chance.around(chance.scale(200, 8 * HOUR), 1.4, bursts).cumsum()
+    )
     return begins[burst] % site.seconds + gaps - gaps[burst.searchsorted(burst)]
 
 
@@ -38,13 +40,15 @@ def occasional_calls(site: Site) -> None:
     if not small:
         shape = shape._replace(bytes_out=shape.bytes_out + 3000, bytes_back=shape.bytes_back + 6000)
     if chance.happens(0.15):
-        times = times[: chance.count(1, 5)]
+        times = times[: chance.count(1, 2)]
         count = len(times)
         shape = sessions.attempts(chance, np.full(count, chance.one_of(SILENT, REFUSED, 0)))
     elif chance.happens(0.15):
         out = chance.around(chance.scale(1, 40), 0.5, count)
         back = out * chance.one_of(0, 1, 1, 2)
-        shape = sessions.datagrams(out, chance.scale(40, 1200), back, chance.scale(40, 1200), out - out.min())
+        shape = sessions.datagrams(
+            out, chance.scale(40, 1200), back, chance.scale(40, 1200), out - out.min()
+        )
     port = chance.one_of(443, 443, 80, 80, 8080, 22, 21, 587, chance.odd_port(), chance.odd_port())
     site.add(BENIGN, times, chance.each_of(sources, count), site.reputable(1, 0.55), port, shape)
 
@@ -58,7 +62,14 @@ def device_chatter(site: Site) -> None:
     port = chance.one_of(80, 5357, 8008, 631, 49_152, 445, chance.odd_port(), chance.odd_port())
     times = times[:15] if port == 445 else times
     device = chance.one_of(site.gateway, *site.hosts[-2:], site.servers[1])
-    site.add(BENIGN, times, chance.one_of(*site.hosts[:9]), device, port, _any_session(chance, len(times), 1500))
+    site.add(
+        BENIGN,
+        times,
+        chance.one_of(*site.hosts[:9]),
+        device,
+        port,
+        _any_session(chance, len(times), 1500),
+    )
 
 
 def repeated_lookups(site: Site, resolver: int) -> None:
@@ -77,6 +88,42 @@ def repeated_lookups(site: Site, resolver: int) -> None:
     site.add(BENIGN, times, chance.one_of(*site.everyone[:12]), resolver, 53, shape)
 
 
+def connectivity_checks(site: Site) -> None:
+    """Systems fetch a tiny plain page on the minute, to see whether they are online."""
+    chance = site.chance
+    users = chance.some(site.everyone, chance.count(1, len(site.hosts)))
+    times, sources = site.schedule(users, chance.one_of(300, 300, 300, 600, 900, 1800), 0, 2000)
+    lasted = chance.around(chance.scale(0.03, 1.5), 0.2, len(times))
+    shape = sessions.tcp(chance, chance.between(50, 200), chance.between(60, 450), lasted)
+    site.add(BENIGN, times, sources, site.reputable(1, 0.5), 80, shape)
+
+
+def stragglers(site: Site) -> None:
+    """The last packets of connections that began earlier, or that the exporter had given up."""
+    chance, count = site.chance, site.chance.count(5, 300)
+    out, back = (chance.numbers.integers(0, 4, count) for _ in range(2))
+    size = chance.one_of(40, 52)
+    shape = Shape(
+        6,
+        chance.around(0.05, 2, count),
+        out + 1,
+        back,
+        (out + 1) * size,
+        back * size,
+        quiet_seconds=-1,
+    )
+    servers = site.outside(count // 3 + 1, chance.one_of(0, 1, 2))
+    ports = np.where(chance.happens(0.9, count), chance.one_of(443, 80), chance.odd_port())
+    site.add(
+        BENIGN,
+        site.random_times(count),
+        chance.each_of(site.everyone, count),
+        chance.each_of(servers, count),
+        ports,
+        shape,
+    )
+
+
 def heartbeats(site: Site) -> None:
     """A device keeps a connection to its maker alive with a few bytes, which timeouts cut up."""
     chance = site.chance
@@ -87,8 +134,18 @@ def heartbeats(site: Site) -> None:
     opens = np.diff(connection, prepend=-1) > 0
     lasted = np.where(packets > 1, chance.between(0, every / 2, count), 0.1)
     packets = packets + opens * chance.count(2, 8)
-    bytes_out, bytes_back = (packets * chance.one_of(40, 52, chance.between(45, 130)) for _ in range(2))
-    shape = Shape(chance.one_of(6, 6, 6, 17), lasted, packets, packets, bytes_out, bytes_back, quiet_seconds=-1.0 * ~opens)
+    bytes_out, bytes_back = (
+        packets * chance.one_of(40, 52, chance.between(45, 130)) for _ in range(2)
+    )
+    shape = Shape(
+        chance.one_of(6, 6, 6, 17),
+        lasted,
+        packets,
+        packets,
+        bytes_out,
+        bytes_back,
+        quiet_seconds=-1.0 * ~opens,
+    )
     port = chance.one_of(443, 1883, 8883, chance.odd_port(), chance.odd_port())
     source_ports = (chance.count(1025, 60_000) + connection * 7919) % 60_000 + 1025
     site.add(BENIGN, times, source, site.reputable(1, 0.5), port, shape, source_port=source_ports)

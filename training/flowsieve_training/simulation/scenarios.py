@@ -1,14 +1,21 @@
 """Whole invented networks, from one device to a large office."""
 
 from flowsieve.context.records import DAY
-from flowsieve_training.simulation import attacks, faults, infections, miscellany, servers, workstations
+from flowsieve_training.simulation import (
+    attacks,
+    faults,
+    infections,
+    miscellany,
+    servers,
+    workstations,
+)
 from flowsieve_training.simulation.sessions import Chance
 from flowsieve_training.simulation.site import Site
 
 
 def random_site(chance: Chance) -> Site:
     """Most are small, as real captures are. Large ones are watched for a shorter time."""
-    low, high = chance.weighted({(1, 5): 0.5, (5, 60): 0.3, (60, 800): 0.17, (800, 6000): 0.03})
+    low, high = chance.weighted({(1, 5): 0.55, (5, 60): 0.28, (60, 800): 0.145, (800, 6000): 0.025})
     hours = (
         chance.scale(0.3, 4) if chance.happens(0.25) else chance.scale(8, 100 if low < 60 else 30)
     )
@@ -42,6 +49,8 @@ def add_ordinary_traffic(site: Site, *, with_probes: bool = True) -> int:
     optional = {
         lambda: workstations.calls_and_vpns(site): 0.5,
         lambda: miscellany.heartbeats(site): 0.7,
+        lambda: miscellany.connectivity_checks(site): 0.6,
+        lambda: miscellany.stragglers(site): 0.8,
         lambda: workstations.busy_lookups(site, resolver): 0.5,
         lambda: workstations.peer_to_peer(site): 0.12,
         lambda: workstations.traceroute(site): 0.15,
@@ -72,9 +81,9 @@ def add_ordinary_traffic(site: Site, *, with_probes: bool = True) -> int:
 def add_attacks(site: Site, resolver: int) -> None:
     """Far more than any real network has, since a model needs many of each."""
     kinds = {
-        infections.beacon: 5,
-        infections.unanswered_beacon: 1,
-        infections.control_connection: 1,
+        infections.beacon: 6,
+        infections.unanswered_beacon: 2,
+        infections.control_connection: 1.5,
         lambda site: infections.dns_tunnel(site, resolver): 1,
         infections.icmp_tunnel: 0.4,
         infections.spam: 0.3,

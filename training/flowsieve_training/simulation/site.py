@@ -91,11 +91,17 @@ class Site:
     def hostile(self, count: int = 1) -> Servers:
         kind = self.chance.weighted({ELSEWHERE: 0.86, CLOUD: 0.125, VENDOR: 0.015})
         servers = self.service(count, kind, {RARE_NAME: 0.52, UNNAMED: 0.44, POPULAR_NAME: 0.04})
-        used = [part["destination"][0] for part in self.parts[:30] if len(part) and part["port"][0] == 443]
+        used = [
+            part["destination"][0]
+            for part in self.parts[:30]
+            if len(part) and part["port"][0] == 443
+        ]
         used = [address for address in used if not self.is_inside(address)]
         if used and not self.has_real_addresses and self.chance.happens(0.6):
             # Next door to a service that many use.
-            return servers._replace(addresses=self.chance.one_of(*used) & ~255 | servers.addresses & 255)
+            return servers._replace(
+                addresses=self.chance.one_of(*used) & ~255 | servers.addresses & 255
+            )
         return servers
 
     def at_work(self, times: Values) -> Values:
