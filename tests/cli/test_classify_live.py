@@ -90,6 +90,17 @@ def test_a_compressed_output_is_whole_after_a_kill_and_is_continued(tmp_path):
     assert {len(row) for row in rows} == {len(header)}
 
 
+def test_following_resumes_from_a_state_folder(tmp_path):
+    log = tmp_path / "conn.log"
+
+    for uid in ("first", "second"):
+        append(log, to_ndjson([record(uid)]) + b"\n")
+        with running("--follow", log, "--state-dir", tmp_path / "state") as process:
+            assert next_line(process)["id"] == uid
+            process.terminate()
+            assert (process.stdout.read(), process.wait()) == (b"", 0)
+
+
 def test_a_slow_pipe_gets_each_verdict_as_it_comes():
     lines = (EXAMPLES / "zeek-conn.log").read_bytes().splitlines(keepends=True)
 
