@@ -16,7 +16,7 @@ from tests.support.exporters import to_ndjson, zeek_flow
 from tests.support.observing import memory_mb, metric, request_head
 from tests.support.server import running_server
 
-from flowsieve.http.connections import allow_many_connections
+from flowsieve.http.listener import allow_many_connections
 
 HEALTH_CHECK = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 

@@ -10,10 +10,12 @@ import pytest
 from tests.support.traffic import (
     CLIENT,
     MIXED,
+    POLL,
     SERVER,
-    background,
     detector,
     families_and_hosts,
+    flows,
+    host,
     incidents_of,
     outline,
     port_scan,
@@ -117,9 +119,9 @@ def test_flows_that_failed_and_were_sent_again_count_once(monkeypatch):
 def test_what_the_context_forgets_is_logged_and_reported(caplog):
     pipeline, commits = Pipeline(detector()), []
     pipeline.state.context, pipeline.state.on_commit = Context(scale=2**-20), commits.append
-    pipeline.classify(background())
+    pipeline.classify(flows(300, POLL, 1, source=lambda n: host(n, "10.1.0.0")))
     pipeline.commit()
     pipeline.commit()
     forgotten = pipeline.state.context.forgotten
     assert [commit.forgotten for commit in commits] == [forgotten, {}]
-    assert f"{forgotten['hosts']:,} hosts" in caplog.text
+    assert f"{forgotten['conversations']:,} conversations" in caplog.text

@@ -9,7 +9,6 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from tests.support.exporters import CONTAINERS, to_ndjson
-from tests.support.flows import mixed
 from tests.support.observing import metric, wait_until
 from tests.support.receivers import webhook
 from tests.support.server import running_server
@@ -18,6 +17,7 @@ from tests.support.traffic import (
     DOWNLOAD,
     MIXED,
     SERVER,
+    SYN,
     detector,
     families_and_hosts,
     flows,
@@ -86,11 +86,8 @@ def test_when_the_supervisor_falls_behind_requests_are_refused_and_none_is_dropp
     def counted():
         return sum(each["flows"] for each in incidents(server, "behind"))
 
-    records, accepted = (mixed(20) * 5)[:70], 0
     # One connection, and so one worker. These flows have no addresses, and need no context.
-    body, url = CONTAINERS["csv"](records), "/classify?site=behind"
-    assert len(body) < 32_768
-    attacks = len(detector().classify(records).attack_rows)
+    body, url, accepted = CONTAINERS["csv"]([SYN] * 1000), "/classify?site=behind&reply=summary", 0
     server.process.send_signal(signal.SIGSTOP)
     try:
         while (reply := server.client.post(url, content=body)).status_code == 200:
@@ -98,7 +95,7 @@ def test_when_the_supervisor_falls_behind_requests_are_refused_and_none_is_dropp
     finally:
         server.process.send_signal(signal.SIGCONT)
     assert reply.status_code == 429
-    wait_until(lambda: counted() == accepted * attacks > 0)
+    wait_until(lambda: counted() == accepted * 1000 > 0)
 
 
 def test_an_announced_incident_its_alert_and_the_context_outlive_a_kill(tmp_path):
