@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from tests.support.observing import wait_until
 from tests.support.traffic import (
     CLIENT,
     MIXED,
@@ -75,6 +76,10 @@ def test_a_state_folder_carries_the_context_and_the_alerts_on(tmp_path):
     start = partial(Pipeline, detector(), state_dir=tmp_path, alerts=f"file:{alerts}")
     with start() as first:
         first.classify(scan[:100])
+        wait_until(lambda: alerts.exists() and alerts.read_text())
+    first.close()
+    with pytest.raises(FlowsieveError, match="the pipeline is closed"):
+        first.incidents()
     with start() as second:
         second.classify(scan[50:])
         assert outline(second.incidents()) == outline(incidents_of(scan))

@@ -22,11 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # Imported late, so that --help is quick.
     from flowsieve.compiled import compile_in_background
+    from flowsieve.context.context import Context
     from flowsieve.http.server import handle_signals, status_server
     from flowsieve.kafka.clients import Clients
     from flowsieve.kafka.worker import Worker
     from flowsieve.runtime.served import DELIVERY_SECONDS, load_models, open_store
-    from flowsieve.runtime.state import State, start_delivery
+    from flowsieve.runtime.state import start_delivery
 
     settings = read_settings(args, Settings)
     start_logging()
@@ -34,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     with ExitStack() as stack:
         store = stack.enter_context(closing(open_store(settings, f"stream-{settings.group}")))
         # A faulty option should stop the worker now, not when it is first given a partition.
-        State(store, home=settings.home, intel=settings.intel)
+        Context(settings.home).use_intel(settings.intel)
         delivery = start_delivery(
             store, settings.alerts, settings.alert_format, settings.console_url
         )

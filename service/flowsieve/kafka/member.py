@@ -87,6 +87,10 @@ class Member:
             listed = [TopicPartition(self.topic, *each, metadata) for each in offsets.items()]
             self.consumer.commit(offsets=listed, asynchronous=True)
 
+    def await_commit(self) -> None:
+        while self.is_committing and not self.is_stalled:
+            self.gather(0.02, 1)
+
     def close(self) -> None:
         """Closing waits for a commit under way, which a stalled broker never answers."""
         closing = threading.Thread(target=self.consumer.close, name="closing", daemon=True)

@@ -14,7 +14,7 @@ from confluent_kafka import Message
 
 from flowsieve.context.connections import connections_of
 from flowsieve.detection.drift import DriftMonitor
-from flowsieve.flows.limits import BATCH_RECORDS
+from flowsieve.flows.limits import BATCH_RECORDS, MEGABYTE
 from flowsieve.incidents.changes import Record
 from flowsieve.incidents.notices import StoredIncident
 from flowsieve.incidents.store import Store
@@ -35,7 +35,7 @@ from flowsieve.runtime.state import Commit, State
 T = TypeVar("T")
 
 _ENDED_KEPT_DAYS = 7
-_TURN_SECONDS = 1
+_TURN_BYTES = 16 * MEGABYTE
 
 log = logging.getLogger(__name__)
 _encode = msgspec.msgpack.Encoder().encode
@@ -101,11 +101,12 @@ class Task:
 
     def work(self) -> bool:
         """Judge what the merge releases. Give whether it stopped to let other work have a turn."""
-        deadline, released = time.monotonic() + _TURN_SECONDS, []
+        released, size = [], 0
         try:
             for run in self.merge.release():
                 released += run
-                if len(released) >= BATCH_RECORDS or time.monotonic() > deadline:
+                size += sum(len(message.value) for _, message in run)
+                if len(released) >= BATCH_RECORDS or size >= _TURN_BYTES:
                     return True
             return False
         finally:

@@ -71,6 +71,7 @@ class Worker:
             self._input_ends,
             self._replay_start,
         )
+        self._has_backlog = False
         self._tasks: dict[int, Task] = {}
         self._committed: dict[int, int] = {}
         self._input_partitions: list[int] = []
@@ -108,17 +109,18 @@ class Worker:
 
     def _work(self, seconds: float) -> bool:
         """Give whether there is more to do at once."""
-        has_more = self._member.gather(seconds, _GATHER_BYTES)
+        # While a task has a backlog in memory, poll only to stay in the group.
+        has_more = self._member.gather(seconds, 1 if self._has_backlog else _GATHER_BYTES)
         self._hand_out()
-        is_busy = has_more
+        self._has_backlog = False
         for task in self._tasks.values():
             if has_more or self._kafka_trouble:
                 task.merge.keep_waiting()
             if not self._kafka_trouble:
                 with self._asking_brokers():
-                    is_busy |= task.work()
+                    self._has_backlog |= task.work()
         self._shared.outputs.sender.serve_reports()
-        return is_busy
+        return has_more or self._has_backlog
 
     def _hand_out(self) -> None:
         for message in self._member.take():
@@ -169,6 +171,8 @@ class Worker:
                 ):
                     self._work(_GATHER_SECONDS)
         if not self._kafka_trouble:
+            self._member.await_commit()
+            self._forwarder.member.await_commit()
             self._checkpoint(last=True)
             self._shared.outputs.sender.confirm()
         if trouble := self.trouble():

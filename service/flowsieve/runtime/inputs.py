@@ -15,7 +15,7 @@ from flowsieve.flows.flows import Flows
 from flowsieve.flows.plan import Target
 from flowsieve.flows.reader import Reader
 from flowsieve.runtime import metrics
-from flowsieve.runtime.served import ServedPipeline
+from flowsieve.runtime.served import ServedPipeline, repeating
 from flowsieve.runtime.settings import InputSettings, address_of, site_and_rest
 from flowsieve.runtime.state import Positions
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from flowsieve.flows.sources.collector import Collector
     from flowsieve.flows.sources.interface import Interface
 
-_EXPORT_SECONDS = 1
+_MOST_WARNINGS = 1000
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +53,7 @@ class Inputs:
         self._settings = settings
         self._stop = threading.Event()
         self._warned: set[tuple[str, str]] = set()
+        self._exported: Counter[tuple[str, str]] = Counter()
 
     @contextmanager
     def running(self, pipeline: ServedPipeline) -> Iterator[None]:
@@ -68,7 +69,7 @@ class Inputs:
                 name = f"follow {site}".rstrip()
                 jobs[name] = partial(self._follow, name, paths, site)
             if listeners:
-                jobs["input metrics"] = partial(self._export, listeners)
+                stack.enter_context(repeating("input metrics", partial(self._export, listeners)))
             for name, job in jobs.items():
                 thread = threading.Thread(target=self._run, args=(name, job), name=name)
                 thread.start()
@@ -95,17 +96,14 @@ class Inputs:
         return paths
 
     def _run(self, name: str, job: Callable[[], None]) -> None:
-        failures = (
-            metrics.INPUT_EVENTS.labels(name, "failures") if name != "input metrics" else None
-        )
+        failures = metrics.INPUT_EVENTS.labels(name, "failures")
         try:
             job()
         except Exception as error:
             unexpected = not isinstance(error, FlowsieveError)
             log.error(f"{name} has stopped: {error}", exc_info=unexpected)
             self._pipeline.state.report(f"{name} has stopped")
-            if failures:
-                failures.inc()
+            failures.inc()
 
     def _listen(self, listener: "Collector | Interface", site: str) -> None:
         reader = _CurrentReader(self._pipeline)
@@ -146,15 +144,13 @@ class Inputs:
             self._warn_once(name, "unscored", f"some records are unscored, such as: {error}")
 
     def _warn_once(self, name: str, kind: str, message: str) -> None:
-        if (name, kind) not in self._warned and len(self._warned) < 1000:
+        if (name, kind) not in self._warned and len(self._warned) < _MOST_WARNINGS:
             self._warned.add((name, kind))
             log.warning(message, extra={"input": name})
 
     def _export(self, listeners: list["Collector | Interface"]) -> None:
-        exported: Counter[tuple[str, str]] = Counter()
-        while not self._stop.wait(_EXPORT_SECONDS):
-            for listener in listeners:
-                for event, total in dict(listener.counts).items():
-                    labels = listener.name, event
-                    metrics.INPUT_EVENTS.labels(*labels).inc(total - exported[labels])
-                    exported[labels] = total
+        for listener in listeners:
+            for event, total in dict(listener.counts).items():
+                labels = listener.name, event
+                metrics.INPUT_EVENTS.labels(*labels).inc(total - self._exported[labels])
+                self._exported[labels] = total

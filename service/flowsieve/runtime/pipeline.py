@@ -67,6 +67,7 @@ class Pipeline:
         use_feed_files(_listed(feed))
         self._detector = models if isinstance(models, Detector) else Detector.load(models, device)
         self._has_context = context
+        self._commits_each_batch = bool(alerts or state_dir)
         if state is None:
             root = state_root(Path(state_dir)) if state_dir else None
             store = Store(root, allow=_listed(allow), home=_listed(home))
@@ -104,7 +105,8 @@ class Pipeline:
     ) -> Verdicts:
         """Classify a dictionary, a list of them, a data frame or an Arrow table."""
         flows = self.detector.read(records, model=model)
-        return self.process(flows, site=checked_site(site), explain=explain, context=context)
+        verdicts = self.process(flows, site=checked_site(site), explain=explain, context=context)
+        return self._committed(verdicts)
 
     def classify_file(
         self, *paths: AnyPath, site: str = "", explain: bool = False
@@ -115,7 +117,7 @@ class Pipeline:
         checked_site(site)
         for batch in read_paths(_listed(paths), self.detector.reader()):
             if batch.flows is not None:
-                yield self.process(batch.flows, site=site, explain=explain)
+                yield self._committed(self.process(batch.flows, site=site, explain=explain))
 
     def add_file(self, *paths: AnyPath, site: str = "") -> None:
         """Read logs, folders and captures for their incidents and leads alone."""
@@ -222,6 +224,12 @@ class Pipeline:
             self.flush()
         finally:
             self.state.close(_DELIVERY_SECONDS)
+
+    def _committed(self, verdicts: Verdicts) -> Verdicts:
+        """No thread commits for a Python program, and its alerts should not wait for its end."""
+        if self._commits_each_batch:
+            self.commit()
+        return verdicts
 
     def _score(self, batch: Observed, explain: bool) -> Verdicts:
         return batch.detector.judge(batch.flows, seen=batch.seen, explain=explain)

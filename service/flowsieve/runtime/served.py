@@ -70,7 +70,7 @@ class ServedPipeline(Pipeline):
     @contextmanager
     def running(self) -> Iterator[None]:
         try:
-            with self.models.watched(), _repeating("counting", self._tend, self._is_full):
+            with self.models.watched(), repeating("counting", self._tend, self._is_full):
                 yield
         finally:
             self.flush()
@@ -124,8 +124,8 @@ def running_state(
     state.delivery = start_delivery(state.store, settings.alerts, settings.alert_format, url)
     with ExitStack() as stack:
         stack.callback(state.close, DELIVERY_SECONDS)
-        stack.enter_context(_repeating("committing", state.commit))
-        stack.enter_context(_repeating("saving", state.save_context))
+        stack.enter_context(repeating("committing", state.commit))
+        stack.enter_context(repeating("saving", state.save_context))
         yield state
 
 
@@ -135,9 +135,10 @@ def _export(store: Store, commit: Commit) -> None:
 
 
 @contextmanager
-def _repeating(
+def repeating(
     name: str, work: Callable[[], object], hurry: threading.Event | None = None
 ) -> Iterator[None]:
+    """Do `work` on a thread of its own, more often the cheaper it is, or at once on `hurry`."""
     wake, stop = hurry or threading.Event(), threading.Event()
 
     def repeat() -> None:

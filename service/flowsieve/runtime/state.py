@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+import weakref
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -55,6 +56,8 @@ class State:
         intel: Sequence[str | Path] = (),
     ) -> None:
         self.store = store
+        # A pipeline in memory need not be closed, but SQLite warns of a connection that was not.
+        self._close_store = weakref.finalize(self, store.close)
         self.delivery: Delivery | None = None
         self.context = Context(home)
         self.context.use_intel(intel)
@@ -122,6 +125,8 @@ class State:
 
     def commit(self, *, final: bool = False) -> list[Record]:
         """Write what has been counted, and give the notices that were due."""
+        if not self._close_store.alive:
+            raise FlowsieveError("the pipeline is closed")
         with self._committing:
             mark = self._unpublished
             is_covered = mark is not None and self._in_flight.all_ended_before(mark)
@@ -171,6 +176,8 @@ class State:
 
     def close(self, delivery_seconds: float) -> None:
         """Commit, save the context, and deliver alerts while the time lasts."""
+        if not self._close_store.alive:
+            return
         deadline = time.monotonic() + delivery_seconds
         try:
             self.commit(final=True)
@@ -180,7 +187,7 @@ class State:
         finally:
             if self.delivery:
                 self.delivery.close(max(deadline - time.monotonic(), 0))
-            self.store.close()
+            self._close_store()
 
     def _newly_forgotten(self) -> Counter[str]:
         before, self._forgotten = self._forgotten, self.context.forgotten
