@@ -131,6 +131,9 @@ ROUND_TEXT = {
     "subscription": lambda lines: CONTROL + log_events(lines[:2]) + log_events(lines[2:]),
     "aws logs": lambda lines: to_json({"events": [{"message": e} for e in lines], "next": "f/1"}),
     "console csv": lambda lines: as_table(["timestamp", "message"], [(1, e) for e in lines]),
+    "console csv, resaved": lambda lines: (
+        b"Flows\n\n" + as_table(["Time", " Message"], [(1, f" {e}") for e in lines])
+    ),
     "export to s3": each_line("2026-01-01T00:00:00.000Z {}".format),
     "fluent bit": lambda lines: to_json([{"date": 1.5, "log": line + "\n"} for line in lines]),
     "filebeat hits": lambda lines: search_reply({"message": e, "host": {"a": 1}} for e in lines),
@@ -246,3 +249,10 @@ def test_a_cell_cannot_pass_for_a_zeek_header():
     records = [*ZEEK[:2], ZEEK[2] | {"service": "#fields", "orig_pkts": "x"}, *ZEEK[3:]]
     (flows,) = Reader(READER.planner.targets).read_bytes(to_zeek_log(records))
     assert flows.scorable.tolist() == [True, True, False, True, True]
+
+
+def test_a_damaged_first_record_is_not_taken_for_a_title():
+    first, *others = LINES["vpc"]
+    body = each_line(str)(["Flows", first.replace(" ", "_"), *others])
+    (flows,) = READER.read_bytes(body)
+    assert flows.scorable.tolist() == [False, True, True, True, True]

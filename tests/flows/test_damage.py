@@ -78,6 +78,7 @@ def test_every_feed_answers_each_record_whatever_its_cells(feed, data):
     usual = {
         field.spellings[0]: "6" if field.text else 1 if "packets" in name else 60
         for name, field in feed.fields.items()
+        if field.spellings
     }
     changes = st.dictionaries(st.sampled_from(list(usual)), cells, max_size=4)
     records = [usual | change for change in data.draw(st.lists(changes, min_size=1, max_size=4))]

@@ -57,7 +57,7 @@ ZEEK = [zeek_flow(number) for number in range(6)]
 BODIES = {
     "cic array": to_json(mixed(3)),
     "cic from pandas": to_json(mixed(3)).replace(b"/", b"\\/"),
-    "cic with infinities": json.dumps([lookup() | {"Flow Bytes/s": 1e999}] * 2).encode(),
+    "cic with infinities": json.dumps([lookup() | {"Flow Bytes/s": math.inf}] * 2).encode(),
     "cic csv": to_csv(mixed(4)),
     "zeek lines": to_ndjson(map(sparse_zeek, range(6))),
     "zeek indented": json.dumps({"flows": ZEEK}, indent=1).encode(),

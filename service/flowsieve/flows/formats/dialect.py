@@ -58,7 +58,9 @@ def sniff(text: bytes, names: tuple[str, ...] | None = None) -> tuple[Dialect, i
         if header := header or _unnamed_columns(row):
             if len(header) != len(row):
                 raise UnreadableInputError(f"expected {len(header)} columns, got {len(row)}")
-            return Dialect(header, delimiter, mark), start
+            # A line above that is as long as a record is a damaged one, and no title.
+            starts = (at for line, at, _ in lines if len(line) > 0.8 * (end - start - 2))
+            return Dialect(header, delimiter, mark), min(next(starts, start), start)
         if not names and _is_header(row, width):
             return Dialect(_fit(row, width), delimiter, mark), end
     raise UnreadableInputError(

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import tee
+from itertools import chain, tee
 from typing import Any
 
 from flowsieve.errors import FlowsieveError, InputTooLargeError, UnreadableInputError
@@ -163,22 +163,26 @@ def _lines(value: Any, path: Path) -> Iterator[str]:
 
 def _unwrap_table(chunks: Iterator[bytes], head: bytes) -> tuple[bool, Iterator[bytes]]:
     """A console's CSV export, with each record as the text of one cell."""
-    top = head[: head.find(b"\n", 0, 8 * _SAMPLE_BYTES) + 1]
-    if not any(name.encode() in top for name in _COLUMNS):
+    if not any(name.encode() in head[:_SAMPLE_BYTES].lower() for name in _COLUMNS):
         return False, chunks
-    delimiter = max(",;\t", key=top.decode(errors="replace").count)
-    header = split_line(top.decode(errors="replace"), delimiter)
-    sample = head[len(top) : 64 * _SAMPLE_BYTES].splitlines()[:_SAMPLE_RECORDS]
-    for column in (header.index(name) for name in _COLUMNS if name in header):
-        cell_of = partial(_cell, delimiter=delimiter, column=column)
-        if not _is_feed(header) and any(_is_record(cell_of(line)) for line in sample):
-            return True, (
-                b"".join(cell_of(line) for line in block.splitlines(True) if line != top)
-                for block in whole_lines(chunks)
-            )
+    lines = head[: 64 * _SAMPLE_BYTES].splitlines(keepends=True)[:_SAMPLE_RECORDS]
+    for index, top in enumerate(lines):
+        text = top.decode(errors="replace")
+        delimiter = max(",;\t", key=text.count)
+        header = [name.strip().lower() for name in split_line(text, delimiter)]
+        if (name := next((name for name in _COLUMNS if name in header), None)) is None:
+            continue
+        cell_of = partial(_cell, delimiter=delimiter, column=header.index(name))
+        if _is_feed(header) or not any(_is_record(cell_of(line)) for line in lines[index + 1 :]):
+            break
+        rest = chain([next(chunks)[sum(map(len, lines[: index + 1])) :]], chunks)
+        return True, (
+            b"".join(cell_of(line) for line in block.splitlines(keepends=True) if line != top)
+            for block in whole_lines(rest)
+        )
     return False, chunks
 
 
 def _cell(line: bytes, delimiter: str, column: int) -> bytes:
     cells = split_line(line.decode(errors="replace"), delimiter)
-    return cells[column].rstrip().encode() + b"\n" if column < len(cells) else line
+    return cells[column].strip().encode() + b"\n" if column < len(cells) else line
