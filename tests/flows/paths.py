@@ -40,7 +40,7 @@ def compiled_path():
 def _cell(text):
     """A fraction of over 15 digits has several spellings, which give one double."""
     try:
-        return float(text) if "." in text and len(text) > 16 else text
+        return float(text) if "." in text else text
     except (TypeError, ValueError):
         return text
 

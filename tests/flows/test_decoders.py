@@ -57,13 +57,13 @@ ZEEK = [zeek_flow(number) for number in range(6)]
 BODIES = {
     "cic array": to_json(mixed(3)),
     "cic from pandas": to_json(mixed(3)).replace(b"/", b"\\/"),
-    "cic with infinities": json.dumps([lookup() | {"Flow Bytes/s": math.inf}] * 2).encode(),
+    "cic with infinities": to_json([lookup() | {"Flow Bytes/s": math.inf}] * 2),
     "cic csv": to_csv(mixed(4)),
     "zeek lines": to_ndjson(map(sparse_zeek, range(6))),
-    "zeek indented": json.dumps({"flows": ZEEK}, indent=1).encode(),
+    "zeek indented": json.dumps({"flows": ZEEK}, indent=1, separators=(",", " : ")).encode(),
     "zeek as strings": to_ndjson({key: str(cell) for key, cell in each.items()} for each in ZEEK),
     "zeek log": to_zeek_log([*ZEEK, zeek_probe(1)]) + b"#close\t2026\n",
-    "zeek quoted": b"".join(b'"%b"\n' % line.replace(b",", b'","') for line in to_csv(ZEEK).split()),
+    "zeek quoted": b"".join(b'"%b"\n' % row.replace(b",", b'","') for row in to_csv(ZEEK).split()),
     "zeek padded": to_csv(ZEEK).replace(b",", b" , "),
     "eve": to_ndjson(map(eve, range(6))),
     "goflow2": to_json([as_goflow2(each) for each in ZEEK]),
@@ -189,3 +189,14 @@ def test_small_bodies_are_merged_by_feed_and_the_doubtful_left_out():
         cic, zeek = reader.read_together(bodies)
     assert (cic.bodies, cic.counts, zeek.bodies, zeek.counts) == ([1], [1], [0, 3, 6], [1, 2, 3])
     assert list(zeek.flows.table.ids) == [each["uid"] for each in ZEEK]
+
+
+def test_real_exporters_files_are_decoded_by_a_loop_as_on_the_general_path(shared):
+    files = [path for path in shared.glob("feeds/*/*") if path.suffix != ".pcap"]
+    # Its closing summary sends that one block to the general path.
+    for path in (path for path in files if path.name != "nfdump-1.7.1.csv"):
+        with general_path():
+            expected = outcome(reader := Reader(TARGETS), path.read_bytes())
+        with compiled_path() as counts:
+            assert outcome(reader, path.read_bytes()) == expected, path.name
+        assert sum(counts) == sum(len(each["numbers"].popitem()[1]) for each in expected), path.name

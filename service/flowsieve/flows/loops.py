@@ -1,5 +1,6 @@
-"""Importing this module defines every compiled loop that reads or writes records."""
+"""Importing this module defines every compiled loop that reads records."""
 
+from flowsieve.flows.formats import parquet_sizes
 from flowsieve.flows.formats.decoders import delimited_loop, json_loop
 
-__all__ = ["delimited_loop", "json_loop"]
+__all__ = ["delimited_loop", "json_loop", "parquet_sizes"]

@@ -60,7 +60,9 @@ def unwrap(chunks: Iterator[bytes], head: bytes) -> tuple[bool, Iterator[bytes]]
         return False, chunks
     ahead, chunks = tee(chunks)
     with suppress(UnreadableInputError):
-        blocks = decode_blocks(next(ahead), ahead, _documents, longest=MAX_DOCUMENT_BYTES)
+        blocks = decode_blocks(
+            next(ahead), ahead, _documents, first_block=8192, longest=MAX_DOCUMENT_BYTES
+        )
         if path := _path_in(next(blocks) or None, depth=0):
             return True, _contents(chunks, path)
     return False, chunks

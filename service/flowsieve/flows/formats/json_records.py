@@ -81,7 +81,9 @@ class JsonReader:
         def take_known(text: bytes, start: int, is_array: bool) -> tuple[_Part, int] | None:
             return self._take_known(text, start, is_array, plan)
 
-        for part in decode_blocks(head, chunks, _decode_generally, take_known=take_known):
+        for part in decode_blocks(
+            head, chunks, _decode_generally, first_block=1024, take_known=take_known
+        ):
             if part:
                 parts.append(part)
                 size, count = size + len(part.text), count + len(part)

@@ -21,11 +21,13 @@ MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
 _ENVELOPE = re.compile(rb'"flows"\s*:\s*\[')
 _BETWEEN_ELEMENTS = re.compile(rb"\}\s*,(?=\s*\{)")
-_BETWEEN_LINES = re.compile(rb'\n(?=[^\s"}\]])|\}\s*(?=\{"\w)')
-_PRETTY_RECORD = re.compile(r"^\{[ \t\r]*\n(?:[\s\"].*\n)*\}|^.*\S.*$", re.MULTILINE)
+_BETWEEN_LINES = re.compile(rb'\n(?<![:\[]\n)(?=[^\s"}\],:])|\}\s*(?=\{"\w)')
+# After a fault, reading goes on where a block could have been cut, or at an indented record.
+_NEXT_RECORD = re.compile(_BETWEEN_LINES.pattern.decode() + r'|\n(?=[ \t]*\{")|\Z', re.ASCII)
+_MAX_LOOKS_AHEAD = 20
 _JSON_START = re.compile(rb"\s*[\[{]")
 _JSON_LINE = re.compile(rb'\n\{".*\}\r?$', re.MULTILINE)
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _ANY = msgspec.json.Decoder()
 _LENIENT = json.JSONDecoder()
 
@@ -51,7 +53,7 @@ class Block:
         text = self.text.decode(errors="replace")
         if self.is_array:
             return list(json.loads(text))
-        return [record for line in _PRETTY_RECORD.findall(text) for record in _decode_line(line)]
+        return list(_decode_each(text))
 
 
 def is_json(head: bytes) -> bool:
@@ -59,17 +61,25 @@ def is_json(head: bytes) -> bool:
     return bool(_JSON_START.match(head) or _JSON_LINE.search(head, 0, 4096))
 
 
-def _decode_line(line: str) -> Iterator[Any]:
-    line, position = line.strip(), 0
-    while position < len(line):
+def _decode_each(text: str) -> Iterator[Any]:
+    """A record at a time, so that a fault costs only its own."""
+    position, end, looks_ahead = 0, 0, _MAX_LOOKS_AHEAD
+    while first := _NOT_SPACE.search(text, position):
+        start = first.start()
+        if start >= end:
+            end = next(_NEXT_RECORD.finditer(text, start)).end()
         try:
-            record, end = _LENIENT.raw_decode(line, position)
+            record, length = _LENIENT.raw_decode(text[start:end].rstrip())
         except MALFORMED as error:
-            yield Unreadable(f"not JSON: {_reason(error)}")
-            return
+            record, length = Unreadable(f"not JSON: {_reason(error)}"), end - start
+            # A sound record may have a line break anywhere, so it may only seem to end here.
+            if first[0] == "{" and looks_ahead:
+                try:
+                    record, length = _LENIENT.raw_decode(text[start:])
+                except MALFORMED:
+                    looks_ahead -= 1
         yield record
-        space = _SPACE.match(line, end)
-        position = space.end() if space else end
+        position = start + length
 
 
 def _reason(error: BaseException, offset: int = 0) -> str:
@@ -83,6 +93,7 @@ def decode_blocks(
     chunks: Iterable[bytes],
     decode: Callable[[Block], Decoded],
     *,
+    first_block: int = BLOCK_BYTES,
     longest: int = MAX_RECORD_BYTES,
     take_known: Callable[[bytes, int, bool], tuple[Decoded, int] | None] = lambda *_: None,
 ) -> Iterator[Decoded | None]:
@@ -94,7 +105,7 @@ def decode_blocks(
     is_array = start > 0
     between = _BETWEEN_ELEMENTS if is_array else _BETWEEN_LINES
     pending, consumed, fault = head, 0, None
-    source, step = iter(chunks), BLOCK_BYTES
+    source, step = iter(chunks), min(first_block, BLOCK_BYTES)
     while True:
         size = step
         while True:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
+from flowsieve.compiled import Loop
 from flowsieve.errors import InputTooLargeError
 from flowsieve.flows.formats.expansion import NUMBER_BYTES, Allowance, Limit
 from flowsieve.flows.formats.thrift import I32, I64, LIST, STRUCT, Struct, ThriftReader
@@ -32,7 +33,7 @@ _OWN_HEADERS = {
 _SHARED_PREFIXES = 7  # DELTA_BYTE_ARRAY
 _CODECS = {1: "snappy", 2: "gzip", 4: "brotli", 6: "zstd", 7: "lz4_raw"}
 
-_LENGTH = struct.Struct("<I")
+_SECONDS_AN_ENTRY = 3e-7
 # What a page, and an entry of its dictionary, cost to handle however little they hold.
 _PAGE_BYTES, _ENTRY_BYTES = 1024, 24
 
@@ -100,11 +101,16 @@ def _longest_repeated(body: pa.Buffer, chunk: Struct, is_text: bool, allowance: 
 
 
 def _longest_entry(dictionary: pa.Buffer, count: int) -> int:
-    view, read_length = memoryview(dictionary), _LENGTH.unpack_from
-    position = longest = 0
-    for _ in range(count):
-        (length,) = read_length(view, position)
-        position += _LENGTH.size + length
-        if length > longest:
-            longest = length
-    return min(longest, dictionary.size)
+    return WALK_ENTRIES.choose(count * _SECONDS_AN_ENTRY)(dictionary.to_pybytes(), count)
+
+
+def _walk_entries(page: bytes, count: int) -> int:
+    """Each entry is its length, in four bytes, and its text."""
+    at = longest = 0
+    while count and at + 4 <= len(page):
+        length = page[at] | page[at + 1] << 8 | page[at + 2] << 16 | page[at + 3] << 24
+        at, count, longest = at + 4 + length, count - 1, max(longest, length)
+    return min(longest, len(page))
+
+
+WALK_ENTRIES = Loop(_walk_entries, lambda: (b"", 0))

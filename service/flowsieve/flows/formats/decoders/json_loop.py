@@ -16,6 +16,7 @@ from flowsieve.arrays import Floats, Mask
 from flowsieve.compiled import Loop, helper
 from flowsieve.flows.formats.decoders.json_values import (
     CLOSE_ARRAY,
+    COLON,
     NOTHING,
     OPEN_ARRAY,
     OPEN_OBJECT,
@@ -78,7 +79,7 @@ def _after_pattern(data: Bytes, at: int, patterns: Words, edge: int) -> int:
 
 @helper
 def _next_edge(data: Bytes, at: int, edges: Integers, words: Words, parent: int) -> tuple[int, int]:
-    """The child that matches, however it is spaced, and the end of its key or its mark."""
+    """The child that matches, however it is spaced, and the end of its colon or its mark."""
     at = after_space(data, at)
     mark, key = byte(data, at), after_space(data, at + 1)
     edge = _entry(edges, parent, CHILD)
@@ -89,7 +90,10 @@ def _next_edge(data: Bytes, at: int, edges: Integers, words: Words, parent: int)
             while end - probe > 8 and word(data, probe) == words[uint64(place)]:
                 place, probe = place + 1, probe + 8
             if end - probe <= 8 and first_bytes(word(data, probe), end - probe) == words[place]:
-                return edge, end if end > key else at + 1
+                if end == key:
+                    return edge, at + 1
+                colon = after_space(data, end)
+                return edge, colon + 1 if byte(data, colon) == COLON else FAILED
         edge = _entry(edges, edge, SIBLING)
     return 0, FAILED
 

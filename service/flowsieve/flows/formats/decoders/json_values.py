@@ -33,7 +33,8 @@ OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY, COLON = b"{}[]:"
 _TRUE, _FALSE, _NULL, _NAN, _INFINITY = map(
     as_word, (b"true", b"false", b"null", b"NaN", b"Infinity")
 )
-_TINY = as_word(b"0.0000")  # Python writes these with an exponent
+# Python writes smaller and larger fractions with an exponent.
+_TINY, _LONGEST_WHOLE_PART = as_word(b"0.0000"), 16
 _ESCAPED, _HEX_DIGIT = 1, 2
 _CLASSES = np.zeros(256, np.uint8)
 _CLASSES[list(b'"\\/bfnrt')] |= _ESCAPED
@@ -176,7 +177,7 @@ def _numeral_as_text(data: Bytes, start: int, end: int) -> tuple[int, bool]:
         return FAILED, False
     while at < end:
         found, at = byte(data, at), at + 1
-        if found > ZERO + 9:
+        if found > ZERO + 9 or (found == DOT and at - start > _LONGEST_WHOLE_PART):
             return FAILED, False
         is_integer &= found != DOT
     if not is_integer:

@@ -230,7 +230,7 @@ def _outline(record: Mapping[str, Any], prefix: str, depth: int) -> Iterator[_To
     if not record:
         yield _Token(_OPEN, b"", None)
     for index, (key, value) in enumerate(record.items()):
-        written = json.dumps(key, ensure_ascii=False).encode(errors="backslashreplace") + b":"
+        written = json.dumps(key, ensure_ascii=False).encode(errors="backslashreplace")
         is_object = isinstance(value, dict)
         yield _Token(_NEXT if index else _OPEN, written, None if is_object else prefix + key)
         if is_object:
@@ -240,7 +240,7 @@ def _outline(record: Mapping[str, Any], prefix: str, depth: int) -> Iterator[_To
 
 def _pattern(step: _Step, space: bytes) -> bytes:
     before = space if step.mark == _NEXT else b""
-    text = b"%c%b%b%b" % (step.mark, before, step.key, step.key and space)
+    text = b"%c%b%b%b" % (step.mark, before, step.key, step.key and b":" + space)
     if len(text) > _PATTERN_BYTES or text == b"{":
         return _NO_PATTERN
     words, masks = (each.ljust(_PATTERN_BYTES, b"\0") for each in (text, b"\xff" * len(text)))
