@@ -11,11 +11,11 @@ import time
 from collections import Counter
 
 import numpy as np
-
-from flowsieve import Detector, Pipeline
 from tests.support.office import WEB, Office
 from tests.support.office_attacks import flood, quick_attacks, slow_attacks
 from tests.support.office_records import FEEDS, HOUR, as_table, exported, join
+
+from flowsieve import Detector, Pipeline
 
 BATCH = 20_000
 # Larger offices are less busy for each host, which keeps 20,000 hosts near 3 million flows.

@@ -1,7 +1,6 @@
 """A working day in an invented office. It shares nothing with the simulator that trains models."""
 
 import numpy as np
-
 from tests.support.office_records import (
     DAY,
     HOUR,

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-
 from tests.support.office import DIRECTORY, FILES, RESOLVER, WEB
 from tests.support.office_records import DAY, HOUR, MINUTE, address, text
 
