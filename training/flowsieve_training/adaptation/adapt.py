@@ -1,6 +1,6 @@
 """From a bundle and the user's flows to a new bundle, and what it gains and costs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,29 +12,32 @@ from flowsieve.detection.bundle import Bundle
 from flowsieve.detection.manifest import (
     BINARY_FILE,
     MULTICLASS_FILE,
-    SCALER_FILE,
     AttackClass,
     Manifest,
     Thresholds,
 )
 from flowsieve.detection.sessions import CpuStage, Graph
 from flowsieve.errors import BundleError
+from flowsieve.incidents.kinds import SURE_SCORE
 from flowsieve_training.adaptation import findings
+from flowsieve_training.adaptation.behaviour_rows import simulated_rows
 from flowsieve_training.adaptation.findings import Change, Findings, Judged
-from flowsieve_training.adaptation.labels import Labelled
-from flowsieve_training.adaptation.log import Log
 from flowsieve_training.adaptation.recall import KnownAttacks
 from flowsieve_training.adaptation.replay_buffer import next_profile, next_replay
-from flowsieve_training.adaptation.suspects import suspects
-from flowsieve_training.adaptation.threshold import DEFAULT_RATE, choose_threshold
-from flowsieve_training.core.graphs import run_graph
+from flowsieve_training.adaptation.sorting import Sorted, sort_flows
+from flowsieve_training.adaptation.suspects import DOUBTFUL_SCORE
+from flowsieve_training.adaptation.threshold import DEFAULT_RATE, SMALL_COST, choose_threshold
+from flowsieve_training.adaptation.user_flows import UserFlows
 from flowsieve_training.core.registry import TrainingDataError
 from flowsieve_training.core.task import Part, Progress, quiet
 from flowsieve_training.datasets.split import row_hashes
+from flowsieve_training.datasets.traffic import read_traffic
 from flowsieve_training.export.bundle import bundle_name, write_bundle
 from flowsieve_training.export.card import CARD_FILE
 from flowsieve_training.export.replay import REPLAY_FILE, read_replay
 from flowsieve_training.models.default.layers import Weights
+
+_FEWEST_PLAIN_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,7 @@ class _FineTuned:
 
 def adapt(
     bundle: Bundle,
-    log: Log | None = None,
-    labelled: Labelled | None = None,
+    given: UserFlows,
     *,
     max_fpr: float | None = None,
     trust_log: bool = False,
@@ -73,11 +75,10 @@ def adapt(
 ) -> Adapted:
     old = bundle.manifest
     files = {name: (bundle.folder / name).read_bytes() for name in old.files}
-    log, labelled = log or Log.empty(old), labelled or Labelled.empty(old)
-    own = labelled.flows
-    replay = Part(*read_replay(bundle)) if REPLAY_FILE in files else own.take(np.empty(0, np.intp))
-    aside = np.zeros(len(log), bool) if trust_log or not log else suspects(bundle, log, replay)
-    if log and aside.all():
+    replay = Part(*read_replay(bundle)) if REPLAY_FILE in files else _no_rows(old)
+    flows = sort_flows(bundle, given, replay, trust_log=trust_log)
+    log, aside, own = flows.log, flows.aside, flows.labelled
+    if log and aside.all() and not own:
         raise TrainingDataError(
             f"all {len(log):,} flows of the log are attacks or belong to incidents. "
             "If they are known to be benign, add --trust-log"
@@ -85,7 +86,7 @@ def adapt(
 
     scored = (_scores(bundle.stage_1, part.features) for part in (own, replay))
     before = _FineTuned({}, old.classes, log.score[~aside], *scored)
-    after = _fine_tune(files, bundle, log, aside, labelled, replay, seed, progress) or before
+    after = _fine_tune(files, bundle, flows, given.home, replay, seed, progress) or before
     tuned = after is not before
     files |= after.graphs
     stage_1 = CpuStage(bundle.scaler, Graph(files[BINARY_FILE]))
@@ -97,13 +98,22 @@ def adapt(
     )
 
     # Corrected verdicts are no fair sample of traffic, so they set the threshold only if asked to.
-    rate = max_fpr or (DEFAULT_RATE if log or not tuned else None)
+    has_log = not aside.all()
+    rate = max_fpr or (DEFAULT_RATE if has_log or not tuned else None)
     threshold = old.thresholds.attack
     if rate:
         # The network that is kept must meet the rate as well as those that stood in for it.
-        samples = [after.clean, logged[~aside]] if log else [after.labelled[own.labels == 0]]
+        samples = [after.clean, logged[~aside]] if has_log else [after.labelled[own.labels == 0]]
         may_fall = not tuned and bool(own.labels.any())
         threshold = choose_threshold(rate, samples, threshold, known, may_fall=may_fall)
+        if old.reads_context and not max_fpr:
+            # Incidents are what counts here, and a few false verdicts raise none.
+            harmless = min(known.highest_threshold(SMALL_COST), SURE_SCORE)
+            threshold = max(min(threshold, harmless), old.thresholds.attack)
+    thresholds = Thresholds(attack=min(threshold, 1), confidence=old.thresholds.confidence)
+    new = old.model_copy(update={"classes": after.classes, "thresholds": thresholds})
+    trial = Bundle(bundle.folder, new, files)
+    again = read_traffic(trial, given.paths, given.home, progress, "Trying the new bundle")
 
     def judged(was: Matrix, now: Matrix) -> Judged:
         return Judged(was >= old.thresholds.attack, now >= threshold)
@@ -113,11 +123,11 @@ def adapt(
         tuned=tuned,
         threshold=threshold,
         rate=rate,
-        log=log,
-        aside=aside,
+        given=given,
+        flows=flows,
+        again=again,
         on_aside=judged(log.score[aside], logged[aside]),
         on_log=judged(before.clean, after.clean),
-        labelled=labelled,
         on_labelled=judged(before.labelled, after.labelled),
         known=known,
         on_home_benign=Change.of(judged(before.replay, after.replay), replay.labels == 0),
@@ -129,37 +139,39 @@ def adapt(
 
     if tuned:
         clean = log.features[~aside]
+        if old.reads_context:
+            # What must not be forgotten is what the old bundle got wrong.
+            doubted = log.score[~aside] >= DOUBTFUL_SCORE
+            every = max(len(clean) // max(int(doubted.sum()), _FEWEST_PLAIN_ROWS), 1)
+            clean = clean[doubted | (np.arange(len(clean)) % every == 0)]
         learnt = Part(np.vstack([clean, own.features]), np.pad(own.labels, (len(clean), 0)))
-        files[REPLAY_FILE] = next_replay(bundle, replay, learnt, log.features, detect, seed)
+        files[REPLAY_FILE] = next_replay(
+            bundle, replay, learnt, given.traffic.features, detect, seed
+        )
     provenance = {
-        "data": old.provenance.data | log.files | labelled.files,
+        "data": old.provenance.data | given.files,
         "adapted_from": (*old.provenance.adapted_from, f"{old.name} {old.version}"),
     }
     changes = {
-        "classes": after.classes,
-        "thresholds": Thresholds(attack=threshold, confidence=old.thresholds.confidence),
         "profile": next_profile(old, after.classes, log.features[logged < threshold], own),
         "provenance": old.provenance.model_copy(update=provenance),
         # The old test figures describe the old bundle.
         "results": {"adaptation": found.figures.model_dump(mode="json")},
     }
-    return Adapted(old.model_copy(update=changes), files, found)
+    return Adapted(new.model_copy(update=changes), files, found)
 
 
 def _fine_tune(
     files: Mapping[str, bytes],
     bundle: Bundle,
-    log: Log,
-    aside: Mask,
-    labelled: Labelled,
+    flows: Sorted,
+    home: Sequence[str],
     replay: Part,
     seed: int,
     progress: Progress,
 ) -> _FineTuned | None:
     """Give None for a bundle that has other models, or nothing to remember its training by."""
-    scaler, *graphs = (
-        onnx.load_from_string(files[name]) for name in (SCALER_FILE, BINARY_FILE, MULTICLASS_FILE)
-    )
+    graphs = (onnx.load_from_string(files[name]) for name in (BINARY_FILE, MULTICLASS_FILE))
     try:
         binary, multiclass = map(Weights.from_graph, graphs)
     except BundleError:
@@ -168,22 +180,32 @@ def _fine_tune(
         return None
     from flowsieve_training.adaptation import stages  # only this needs TensorFlow
 
-    own, flagged = labelled.flows, log.score >= bundle.manifest.thresholds.attack
+    log, aside, own = flows.log, flows.aside, flows.labelled
+    lowest, simulated = bundle.manifest.thresholds.attack, _no_rows(bundle.manifest)
+    if bundle.manifest.reads_context:
+        progress("Simulating attacks", 0)
+        lowest, simulated = 0, simulated_rows(bundle, log.flows, home, seed)
+        progress("Simulating attacks", 1)
     data = stages.TrainingData(
-        log=run_graph(scaler, log.features[~aside]),
-        labelled=Part(run_graph(scaler, own.features), own.labels),
+        log=log.features[~aside],
+        labelled=own,
         labelled_folds=(row_hashes(own.features) % stages.FOLDS).astype(np.intp),
-        set_aside=run_graph(scaler, log.features[aside & flagged]),
-        replay=Part(run_graph(scaler, replay.features), replay.labels),
+        set_aside=log.features[aside & (log.score >= lowest)],
+        replay=replay,
+        simulated=simulated,
     )
     graph, scores = stages.tune_binary(bundle, binary, data, seed, progress)
     changed = {BINARY_FILE: graph.SerializeToString()}
     if (own.labels > 0).any():
         progress("Fine-tuning stage 2", 0)
-        graph = stages.tune_multiclass(multiclass, data, len(labelled.classes), seed)
+        graph = stages.tune_multiclass(bundle, multiclass, data, len(flows.classes), seed)
         changed[MULTICLASS_FILE] = graph.SerializeToString()
         progress("Fine-tuning stage 2", 1)
-    return _FineTuned(changed, labelled.classes, *scores)
+    return _FineTuned(changed, flows.classes, *scores)
+
+
+def _no_rows(manifest: Manifest) -> Part:
+    return Part(np.empty((0, len(manifest.inputs)), np.float32), np.empty(0, np.intp))
 
 
 def _scores(stage: Callable[[Matrix], Matrix], features: Matrix) -> Matrix:

@@ -14,9 +14,9 @@ from flowsieve.flows.flows import Flows
 from flowsieve.flows.plan import Planner, Target
 from flowsieve.flows.reader import Reader, read_file
 from flowsieve.schema import Input
-from flowsieve_training.adaptation.log import read_flows
 from flowsieve_training.core.registry import TrainingDataError
 from flowsieve_training.datasets.table import first_row, has_columns
+from flowsieve_training.datasets.traffic import read_flows
 
 _ANSWERS = ("verdict", "attack_type", "family")
 _VERDICTS = Target("verdicts", "table", (Input(name="verdict", vocabulary=("",)),))
@@ -58,27 +58,26 @@ class Corrections:
             for name in names.unique().to_pylist()
         }
 
-    def flows(self, target: Target) -> Iterator[Flows]:
-        """Read the flows, with the verdicts' columns as if they were their own."""
-        for file, verdicts in self.judged().items():
-            in_order = verdicts["record"].null_count == len(verdicts)
-            records = np.arange(len(verdicts)) if in_order else self._records(verdicts)
-            count = 0
-            for flows in read_flows(file, Reader([target])):
-                (own,) = np.nonzero((records >= count) & (records < count + len(flows)))
-                places = np.full(len(flows), -1)
-                places[records[own] - count] = own
-                spread = verdicts.take(pa.array(places, mask=places < 0))
-                self._check_same(file, flows, spread, count)
-                answers = {name: spread[name].combine_chunks() for name in _ANSWERS}
-                flows.table.texts = {**flows.table.texts, **answers}
-                count += len(flows)
-                yield flows
-            if records.max() >= count or (in_order and count != len(verdicts)):
-                raise TrainingDataError(
-                    f"{self._file} goes up to record {records.max() + 1:,}, but {file} has "
-                    f"{count:,}. To correct only some verdicts, start from `classify --output`"
-                )
+    def flows(self, file: Path, verdicts: pa.Table, target: Target) -> Iterator[Flows]:
+        """Read the flows of a judged file, with the verdicts' columns as if they were their own."""
+        in_order = verdicts["record"].null_count == len(verdicts)
+        records = np.arange(len(verdicts)) if in_order else self._records(verdicts)
+        count = 0
+        for flows in read_flows(file, Reader([target])):
+            (own,) = np.nonzero((records >= count) & (records < count + len(flows)))
+            places = np.full(len(flows), -1)
+            places[records[own] - count] = own
+            spread = verdicts.take(pa.array(places, mask=places < 0))
+            self._check_same(file, flows, spread, count)
+            answers = {name: spread[name].combine_chunks() for name in _ANSWERS}
+            flows.table.texts = {**flows.table.texts, **answers}
+            count += len(flows)
+            yield flows
+        if records.max() >= count or (in_order and count != len(verdicts)):
+            raise TrainingDataError(
+                f"{self._file} goes up to record {records.max() + 1:,}, but {file} has "
+                f"{count:,}. To correct only some verdicts, start from `classify --output`"
+            )
 
     def _records(self, verdicts: pa.Table) -> Indexes:
         numbers = parse_numbers(verdicts["record"].combine_chunks())[0]

@@ -4,14 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from pydantic import BaseModel
 
 from flowsieve.arrays import Mask
+from flowsieve.context.addresses import Addresses
+from flowsieve.context.records import Records
 from flowsieve.detection.manifest import AttackClass, Manifest
-from flowsieve_training.adaptation.labels import Labelled
-from flowsieve_training.adaptation.log import Log
+from flowsieve_training.adaptation.incident_changes import Outcome, advice, outcomes
+from flowsieve_training.adaptation.labels import NO_LABEL
+from flowsieve_training.adaptation.membership import NO_INCIDENT, incident_of
 from flowsieve_training.adaptation.recall import KnownAttacks
+from flowsieve_training.adaptation.sorting import Sorted, duration
 from flowsieve_training.adaptation.threshold import flows_needed
+from flowsieve_training.adaptation.user_flows import UserFlows
+from flowsieve_training.datasets.traffic import Traffic
 from flowsieve_training.evaluation.tables import Figures, as_markdown, percent
 
 MOST_RECALL_COST = 0.02
@@ -52,6 +59,8 @@ class Measured(BaseModel):
     threshold_after: float
     log_flows: int
     log_seconds: float | None
+    incidents_before: int
+    incidents_after: int
     in_incidents: int
     plain_attacks: int
     log_false_positives: Change | None
@@ -65,6 +74,7 @@ class Measured(BaseModel):
 class Findings:
     figures: Measured
     top_sources: dict[str, int]
+    incidents: list[Outcome]
     notes: list[str]
     objections: list[str]
     """Reasons not to write the bundle unless told to."""
@@ -75,7 +85,7 @@ class Findings:
             return [self.changes()]
         counts = {
             "Part of an incident": figures.in_incidents,
-            "Plainly an attack": figures.plain_attacks,
+            "Suspect, outside incidents": figures.plain_attacks,
             "In all": aside,
             **{f"From {source}": count for source, count in self.top_sources.items()},
         }
@@ -86,7 +96,10 @@ class Findings:
     def changes(self) -> Figures:
         figures = self.figures
         days = (figures.log_seconds or _DAY) / _DAY
-        rows = [("Threshold", f"{figures.threshold_before:.6g}", f"{figures.threshold_after:.6g}")]
+        rows = [
+            ("Incidents", f"{figures.incidents_before:,}", f"{figures.incidents_after:,}"),
+            ("Threshold", f"{figures.threshold_before:.6g}", f"{figures.threshold_after:.6g}"),
+        ]
 
         def add(name: str, change: Change | None, *, daily: bool = False) -> None:
             if change:
@@ -115,24 +128,27 @@ def gather(
     tuned: bool,
     threshold: float,
     rate: float | None,
-    log: Log,
-    aside: Mask,
+    given: UserFlows,
+    flows: Sorted,
+    again: Traffic,
     on_aside: Judged,
     on_log: Judged,
-    labelled: Labelled,
     on_labelled: Judged,
     known: KnownAttacks,
     on_home_benign: Change | None,
 ) -> Findings:
-    benign = labelled.flows.labels == 0
-    in_incidents = int((aside & log.in_incident).sum())
+    """`again` is the user's traffic as the new bundle judges it."""
+    benign, log, aside = flows.labelled.labels == 0, flows.log, flows.aside
+    in_incidents = int((aside & flows.in_incident).sum())
     figures = Measured(
         fine_tuned=tuned,
         max_fpr=rate,
         threshold_before=old.thresholds.attack,
         threshold_after=min(threshold, 1),
         log_flows=len(aside),
-        log_seconds=log.seconds(),
+        log_seconds=duration(log.flows["start"]),
+        incidents_before=len(given.traffic.incidents),
+        incidents_after=len(again.incidents),
         in_incidents=in_incidents,
         plain_attacks=int(aside.sum()) - in_incidents,
         log_false_positives=Change.of(on_log),
@@ -141,13 +157,30 @@ def gather(
         labelled_recall=Change.of(on_labelled, ~benign),
         recall_cost=known.cost(threshold),
     )
-    notes = _notes(figures, labelled.classes[len(old.classes) :], known.class_costs(threshold))
+    notes = _notes(figures, flows.classes[len(old.classes) :], known.class_costs(threshold))
+    incidents = outcomes(given.traffic, again, flows)
+    taught = ~np.isin(given.labels, (0, NO_LABEL)) & given.traffic.judged["has_context"]
+    if taught.any() and (incident_of(again, again.incidents)[taught] == NO_INCIDENT).all():
+        notes.append(
+            "The labelled attacks raise no incident with the new bundle. They may be too few, "
+            "or too like flows that were taken as benign."
+        )
     return Findings(
         figures,
-        log.top_sources(aside, _SOURCES_SHOWN),
-        [*log.notes, *labelled.notes, *notes],
+        _top_sources(log.flows[aside]),
+        incidents,
+        [*given.notes, *notes, *advice(incidents)],
         _objections(figures, on_home_benign, reachable=threshold <= 1),
     )
+
+
+def _top_sources(flows: Records) -> dict[str, int]:
+    flows = flows[flows["source"] != 0]
+    _, first, counts = np.unique(flows["source"], return_index=True, return_counts=True)
+    busiest = np.argsort(-counts, kind="stable")[:_SOURCES_SHOWN]
+    hosts = flows[first[busiest]]
+    texts = Addresses(hosts["source"], hosts["source_high"]).texts()
+    return dict(zip(map(str, texts), counts[busiest].tolist(), strict=True))
 
 
 def _notes(

@@ -36,14 +36,17 @@ class Group:
 class FineTuner:
     """Each `fit` starts again from the same weights, without Keras tracing the network again."""
 
-    def __init__(self, weights: Weights, stage: StageName, rows: int, seed: int) -> None:
-        """`rows` is about how many one fit should draw."""
+    def __init__(
+        self, weights: Weights, stage: StageName, rows: int, seed: int, *, whole: bool
+    ) -> None:
+        """`rows` is about how many one fit should draw. `whole` trains the first layer too."""
         start_seeded(seed)
         self._stage = stage
         self._random = np.random.default_rng(seed)
         calls = max(round(rows / (_ROUNDS * _BATCHES_PER_CALL * _BATCH)), 1)
         self._rows_per_round = calls * _BATCHES_PER_CALL * _BATCH
         self._network = build_network(weights)
+        self._network.layers[0].trainable = whole
         rate = keras.optimizers.schedules.CosineDecay(
             0.0,
             (_ROUNDS * calls - 0.5) * _BATCHES_PER_CALL,

@@ -1,30 +1,30 @@
 """Labelled flows, and verdicts that an analyst corrected, in a bundle's own classes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, get_args
+from typing import get_args
 
 import numpy as np
 
+from flowsieve.arrays import Indexes
 from flowsieve.detection.bundle import Bundle
-from flowsieve.detection.manifest import UNKNOWN, AttackClass, Manifest
+from flowsieve.detection.manifest import UNKNOWN, AttackClass
 from flowsieve.flows.feed import name_key
-from flowsieve.flows.flows import Flows
-from flowsieve.flows.plan import Target
-from flowsieve.flows.reader import read_file
-from flowsieve.schema import Family, Input, View
+from flowsieve.flows.reader import Reader
+from flowsieve.schema import Family, View
 from flowsieve_training.adaptation.corrections import Corrections, is_verdict_file
 from flowsieve_training.core.registry import Choice, TrainingDataError
 from flowsieve_training.core.task import Part
 from flowsieve_training.datasets import cic_labels
-from flowsieve_training.datasets.base import Label
+from flowsieve_training.datasets.base import UNLABELLED, Label, digests
 from flowsieve_training.datasets.connections import Connections
-from flowsieve_training.datasets.labelled import LabelledFlows
 from flowsieve_training.datasets.loading import AUTO, list_files, read_rows
+from flowsieve_training.datasets.traffic import read_flows
 
 UNNAMED = -1
-"""The label of an attack whose type was not given. It teaches stage 1 only."""
+"""The label of an attack whose type was not given."""
+NO_LABEL = -2
 MOST_NEW_CLASSES = 100
 
 _BENIGN_WORDS = ("false", "falsepositive", "falsealarm", "fp", "no", "ok", "clean", "legitimate")
@@ -43,18 +43,16 @@ _NO_VERDICT = ("unscored", "skipped")
 
 
 @dataclass(frozen=True)
-class Labelled:
-    flows: Part
-    """Labels are 0 for benign, `UNNAMED`, or a place in `classes` counted from 1."""
+class Labels:
+    """Each is `NO_LABEL`, `UNNAMED`, 0 for benign, or a place in `classes` counted from 1."""
+
+    by_file: dict[Path, Indexes]
+    """For every record of each file of flows."""
+    table_rows: Part
+    """For a bundle that was trained on a table, the rows that were read as in training."""
     classes: tuple[AttackClass, ...]
     """The bundle's, and then the new ones."""
     files: dict[str, str]
-    notes: list[str]
-
-    @classmethod
-    def empty(cls, manifest: Manifest) -> Self:
-        nothing = Part(np.empty((0, len(manifest.inputs)), np.float32), np.empty(0, np.intp))
-        return cls(nothing, manifest.classes, {}, [])
 
 
 class _OwnLabels(Connections):
@@ -64,10 +62,6 @@ class _OwnLabels(Connections):
 
     def label_columns(self, file: Path) -> tuple[str, ...]:
         return (*super().label_columns(file), "verdict", "attack_type", "family")
-
-    def blocks(self, file: Path, inputs: tuple[Input, ...]) -> Iterator[Flows]:
-        target = Target("adapted", self.reads, inputs)
-        return read_file(file, [target], extra=self.label_columns(file))
 
     def label(self, *cells: str) -> Label:
         label, detail, attack, verdict, attack_type, family = cells
@@ -99,61 +93,62 @@ class _OwnLabels(Connections):
         return AttackClass(name=name, family=families.get(family.casefold(), guessed.family))
 
 
-class _Corrected(_OwnLabels):
-    """A file of verdicts, joined to the flows that they were given on."""
-
-    flow_files: tuple[Path, ...]
-
-    def blocks(self, file: Path, inputs: tuple[Input, ...]) -> Iterator[Flows]:
-        return Corrections(file, self.flow_files).flows(Target("adapted", self.reads, inputs))
-
-
-def read_labelled(bundle: Bundle, paths: Sequence[Path], settings: Mapping[str, str]) -> Labelled:
+def read_labels(bundle: Bundle, paths: Sequence[Path], settings: Mapping[str, str]) -> Labels:
     """`settings` may name the `label_column` and the `benign_label`."""
     manifest = bundle.manifest
-    own = _OwnLabels(reads=manifest.view, **settings)
+    own, corrected = _OwnLabels(reads=manifest.view, **settings), _OwnLabels(reads=manifest.view)
     files = [file for file in list_files(paths) if file in paths or own.holds_flows(file)]
+    if paths and not files:
+        raise TrainingDataError(f"{paths[0]} has no files of flows")
     verdict_files = [file for file in files if is_verdict_file(file, bundle.target)]
-    flow_files = tuple(file for file in files if file not in verdict_files)
-    parts: list[LabelledFlows] = []
-    if verdict_files:
-        corrected = _Corrected(reads=manifest.view, flow_files=flow_files)
-        parts.append(corrected.read(verdict_files, manifest.inputs))
-        judged = {each for file in verdict_files for each in Corrections(file, flow_files).judged()}
-        flow_files = tuple(file for file in flow_files if file not in judged)
+    flow_files = [file for file in files if file not in verdict_files]
+    found: list[AttackClass] = []
+    by_file: dict[Path, Indexes] = {}
+    for verdict_file in verdict_files:
+        corrections = Corrections(verdict_file, flow_files)
+        for file, verdicts in corrections.judged().items():
+            blocks = corrections.flows(file, verdicts, bundle.target)
+            labels = corrected.record_labels(file, blocks, found)
+            earlier = by_file.get(file.resolve(), labels)
+            by_file[file.resolve()] = np.where(labels == UNLABELLED, earlier, labels)
+    flow_files = [file for file in flow_files if file.resolve() not in by_file]
+    classes = list(manifest.classes)
+    table_rows = Part(np.empty((0, len(manifest.inputs)), np.float32), np.empty(0, np.intp))
     if flow_files and manifest.view == "table":
         stored = manifest.provenance.recipe.get("data")
         data = {**(stored if isinstance(stored, dict) else {"name": AUTO}), **settings}
         choice = Choice.model_validate(data)
-        parts.append(read_rows(choice, flow_files, view="table", inputs=manifest.inputs))
-    elif flow_files:
-        parts.append(own.read(flow_files, manifest.inputs))
-    if not parts:
-        raise TrainingDataError(f"{paths[0]} has no files of flows")
-    return _in_classes_of(bundle, parts)
-
-
-def _in_classes_of(bundle: Bundle, parts: Sequence[LabelledFlows]) -> Labelled:
-    classes = list(bundle.manifest.classes)
-    codes = {name_key(attack.name): code for code, attack in enumerate(classes, 1)}
-    codes[UNKNOWN] = UNNAMED
-    labels = []
-    for rows in parts:
-        present = [rows.classes[label - 1] for label in np.unique(rows.labels) if label]
-        for attack in present:
-            if codes.setdefault(name_key(attack.name), len(classes) + 1) > len(classes):
-                classes.append(attack)
-        renumbered = [0, *(codes.get(name_key(attack.name), UNNAMED) for attack in rows.classes)]
-        labels.append(np.array(renumbered)[rows.labels])
-    if (added := len(classes) - len(bundle.manifest.classes)) > MOST_NEW_CLASSES:
+        rows = read_rows(choice, flow_files, view="table", inputs=manifest.inputs)
+        table_rows = Part(rows.features, _renumbered(rows.labels, rows.classes, classes))
+    else:
+        for file in flow_files:
+            blocks = read_flows(file, Reader([bundle.target], own.label_columns(file)))
+            by_file[file.resolve()] = own.record_labels(file, blocks, found)
+    by_file = {file: _renumbered(labels, found, classes) for file, labels in by_file.items()}
+    if len(classes) - len(manifest.classes) > MOST_NEW_CLASSES:
         raise TrainingDataError(
-            f"the labels name {added:,} new classes, and the limit is {MOST_NEW_CLASSES}. "
+            f"the labels name more than {MOST_NEW_CLASSES} new classes, which is the limit. "
             "Is --label the right column?"
         )
-    unscored = sum(rows.left_out.get("unscored", 0) for rows in parts)
-    return Labelled(
-        Part(np.concatenate([rows.features for rows in parts]), np.concatenate(labels)),
-        tuple(classes),
-        {name: digest for rows in parts for name, digest in rows.files.items()},
-        [f"{unscored:,} labelled records could not be scored."] if unscored else [],
-    )
+    return Labels(by_file, table_rows, tuple(classes), digests(files))
+
+
+def label_of(attack: AttackClass, classes: list[AttackClass]) -> int:
+    """Find a class by its name, and add it if it is new."""
+    if name_key(attack.name) == UNKNOWN:
+        return UNNAMED
+    names = [name_key(each.name) for each in classes]
+    if name_key(attack.name) in names:
+        return names.index(name_key(attack.name)) + 1
+    classes.append(attack)
+    return len(classes)
+
+
+def _renumbered(
+    labels: Indexes, found: Sequence[AttackClass], classes: list[AttackClass]
+) -> Indexes:
+    numbers = np.zeros(len(found) + 2, np.intp)
+    numbers[UNLABELLED] = NO_LABEL
+    for label in np.unique(labels[labels > 0])[: len(classes) + MOST_NEW_CLASSES + 1]:
+        numbers[label] = label_of(found[label - 1], classes)
+    return numbers[labels]

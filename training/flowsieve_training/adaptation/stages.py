@@ -8,7 +8,10 @@ import onnx
 
 from flowsieve.arrays import Indexes, Matrix
 from flowsieve.detection.bundle import Bundle
+from flowsieve.incidents.kinds import SURE_SCORE
+from flowsieve_training.adaptation.behaviour_rows import Variations
 from flowsieve_training.adaptation.fine_tuning import FineTuner, Group
+from flowsieve_training.adaptation.suspects import DOUBTFUL_SCORE
 from flowsieve_training.core.graphs import run_graph
 from flowsieve_training.core.task import Part, Progress
 from flowsieve_training.models.default.layers import Weights
@@ -16,22 +19,39 @@ from flowsieve_training.models.default.layers import Weights
 FOLDS = 3
 
 _FEWEST_DRAWS, _MOST_DRAWS, _DRAWS_PER_FLOW = 150_000, 1_000_000, 4
-_CROSSED_ROWS = 40_000
+_BEHAVIOUR_DRAWS = 400_000
+_CROSSED_ROWS = _VARIED_ROWS = 40_000
+_MOST_LOG_ROWS = 100_000
 _LEEWAY = 0.1
 _NEW_CLASS_HANDICAP = 3
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    """Scaled flows. A label is 0 for benign, a class from 1, or `UNNAMED`."""
+    """Flows as the scaler takes them. A label is 0 for benign, a class from 1, or `UNNAMED`."""
 
     log: Matrix
     """Taken as benign, in the order they were logged."""
     labelled: Part
     labelled_folds: Indexes
     set_aside: Matrix
-    """Those of the log that were set aside, and that the bundle calls attacks."""
+    """Those of the log that were set aside, and that the bundle suspects."""
     replay: Part
+    simulated: Part
+    """For a behaviour model: further attacks and benign flows, whose answers must not change."""
+
+    def scaled(self, bundle: Bundle) -> "TrainingData":
+        def scale(part: Part) -> Part:
+            return Part(bundle.scaler(part.features), part.labels)
+
+        return TrainingData(
+            bundle.scaler(self.log),
+            scale(self.labelled),
+            self.labelled_folds,
+            bundle.scaler(self.set_aside),
+            scale(self.replay),
+            scale(self.simulated),
+        )
 
 
 def tune_binary(
@@ -43,7 +63,10 @@ def tune_binary(
     """
     random = np.random.default_rng(seed)
     log, labelled, replay = data.log, data.labelled, data.replay
-    tuner = FineTuner(weights, "binary", _draws(len(log) + len(labelled)), seed)
+    by_behaviour = bundle.manifest.reads_context
+    draws = _BEHAVIOUR_DRAWS if by_behaviour else _draws(len(log) + len(labelled))
+    tuner = FineTuner(weights, "binary", draws, seed, whole=by_behaviour)
+    groups = _behaviour_groups if by_behaviour else _binary_groups
     parts = (log, labelled.features, replay.features)
     # The log is cut by time, since it is later traffic that the scores must stand for.
     folds = (
@@ -60,9 +83,9 @@ def tune_binary(
             labelled=labelled.take(folds[1] != fold),
             replay=replay.take(folds[2] != fold),
         )
-        graph = tuner.fit(_binary_groups(bundle, kept, random)).graph("binary")
+        graph = tuner.fit(groups(bundle, kept, random)).graph("binary")
         for part, of_row, score in zip(parts, folds, scores, strict=True):
-            score[of_row == fold] = run_graph(graph, part[of_row == fold])[:, 0]
+            score[of_row == fold] = run_graph(graph, bundle.scaler(part[of_row == fold]))[:, 0]
     progress("Fine-tuning stage 1", 1)
     return graph, scores
 
@@ -76,6 +99,7 @@ def _binary_groups(bundle: Bundle, data: TrainingData, random: np.random.Generat
     def unchanged(features: Matrix, share: float) -> Group:
         return Group(features, bundle.binary(features), share)
 
+    data = data.scaled(bundle)
     labelled, replay = data.labelled, data.replay
     benign, attacks = labelled.take(labelled.labels == 0), labelled.take(labelled.labels != 0)
     known, home = replay.take(replay.labels != 0), replay.features[replay.labels == 0]
@@ -101,11 +125,69 @@ def _binary_groups(bundle: Bundle, data: TrainingData, random: np.random.Generat
     ]
 
 
+def _behaviour_groups(
+    bundle: Bundle, data: TrainingData, random: np.random.Generator
+) -> list[Group]:
+    """Correct the answers that were wrong, and hold all others, nearby ones most of all."""
+
+    def with_label(features: Matrix, answer: int, share: float) -> Group:
+        answers = np.full((len(features), 1), answer, np.float32)
+        return Group(bundle.scaler(features), answers, share)
+
+    def unchanged(features: Matrix, share: float) -> Group:
+        scaled = bundle.scaler(features)
+        return Group(scaled, bundle.binary(scaled), share)
+
+    labelled, vary = data.labelled, Variations(bundle.manifest.inputs, random)
+    benign = np.vstack([data.log, labelled.features[labelled.labels == 0]])
+    doubted = bundle.stage_1(benign)[:, 0] >= DOUBTFUL_SCORE
+    mistaken, plain = benign[doubted], _at_most(benign[~doubted], _MOST_LOG_ROWS, random)
+    taught = labelled.features[labelled.labels != 0]
+    missed = taught[bundle.stage_1(taught)[:, 0] < SURE_SCORE]
+    known = np.vstack([part.features[part.labels != 0] for part in (data.replay, data.simulated)])
+    usual = np.vstack([part.features[part.labels == 0] for part in (data.replay, data.simulated)])
+    donors = _donors(data)
+
+    def later(features: Matrix) -> Matrix:
+        return vary.on_another_day(_drawn(features, _VARIED_ROWS, random), donors)
+
+    return [
+        with_label(_at_most(mistaken, _MOST_LOG_ROWS, random), 0, 1.5),
+        with_label(later(mistaken), 0, 2),
+        unchanged(vary.of_other_software(later(mistaken)), 3),
+        with_label(_at_most(taught, _MOST_LOG_ROWS, random), 1, 1),
+        with_label(later(missed), 1, 1.5),
+        unchanged(vary.of_other_software(later(missed)), 1),
+        unchanged(plain, 1.5),
+        unchanged(later(plain), 0.5),
+        unchanged(_at_most(data.set_aside, _MOST_LOG_ROWS, random), 1),
+        unchanged(known, 3),
+        unchanged(later(known), 1),
+        unchanged(usual, 2),
+    ]
+
+
+def _donors(data: TrainingData) -> Matrix:
+    return data.log if len(data.log) else data.simulated.features[data.simulated.labels == 0]
+
+
+def _drawn(features: Matrix, count: int, random: np.random.Generator) -> Matrix:
+    return random.choice(features, count if len(features) else 0)
+
+
+def _at_most(features: Matrix, count: int, random: np.random.Generator) -> Matrix:
+    return features if len(features) <= count else random.choice(features, count, replace=False)
+
+
 def tune_multiclass(
-    weights: Weights, data: TrainingData, classes: int, seed: int
+    bundle: Bundle, weights: Weights, data: TrainingData, classes: int, seed: int
 ) -> onnx.ModelProto:
     """Fine-tune stage 2 on the labelled attacks. Each new class gets a new output."""
     random = np.random.default_rng(seed)
+    by_behaviour = bundle.manifest.reads_context
+    if by_behaviour:
+        data = _with_variations(bundle, data, random)
+    data = data.scaled(bundle)
     labelled, replay = data.labelled, data.replay
     named, known = labelled.take(labelled.labels > 0), replay.take(replay.labels > 0)
     benign = np.vstack([part.features[part.labels == 0] for part in (replay, labelled)])
@@ -118,7 +200,7 @@ def tune_multiclass(
         np.insert(bias, places, bias[-1] - _NEW_CLASS_HANDICAP),
     )
     weights = replace(weights, dense=(*weights.dense[:-1], widened))
-    tuner = FineTuner(weights, "multiclass", _draws(len(named)), seed)
+    tuner = FineTuner(weights, "multiclass", _draws(len(named)), seed, whole=by_behaviour)
 
     def with_label(part: Part, share: float) -> Group:
         answers = np.eye(classes + 1, dtype=np.float32)[part.labels - 1]
@@ -140,6 +222,29 @@ def tune_multiclass(
         unchanged(_crossed(everything, everything, 0.8, random), 2),
     ]
     return tuner.fit(groups).graph("multiclass")
+
+
+def _with_variations(
+    bundle: Bundle, data: TrainingData, random: np.random.Generator
+) -> TrainingData:
+    """A behaviour model's types must hold on later days, and on more attacks than it replays."""
+    named = data.labelled.take(data.labelled.labels > 0)
+    drawn = named.take(random.integers(len(named), size=_VARIED_ROWS // 4))
+    varied = Variations(bundle.manifest.inputs, random).on_another_day(
+        drawn.features, _donors(data)
+    )
+    return replace(
+        data,
+        labelled=_joined(data.labelled, Part(varied, drawn.labels)),
+        replay=_joined(data.replay, data.simulated),
+    )
+
+
+def _joined(*parts: Part) -> Part:
+    return Part(
+        np.vstack([part.features for part in parts]),
+        np.concatenate([part.labels for part in parts]),
+    )
 
 
 def _draws(flows: int) -> int:

@@ -10,12 +10,13 @@ from flowsieve.arrays import Matrix
 from flowsieve_training.adaptation.recall import KnownAttacks
 
 DEFAULT_RATE = 0.001
+SMALL_COST = 0.005
+"""The recall that may be given up for a threshold that rests on little."""
 
 # Besides meeting the rate on the sample, a threshold must show with this confidence
 # that the true rate is within this multiple of it.
 _CONFIDENCE = 0.9
 _TOLERATED = 1.5
-_UNSUPPORTED_COST = 0.005
 
 
 def flows_needed(rate: float) -> int:
@@ -33,7 +34,7 @@ def choose_threshold(
     if supported:
         return wanted
     # Here the one highest score decides, which is poor ground for giving up much recall.
-    return max(min(wanted, known.highest_threshold(_UNSUPPORTED_COST)), present)
+    return max(min(wanted, known.highest_threshold(SMALL_COST)), present)
 
 
 def threshold_for(rate: float, benign_scores: Matrix, lowest: float) -> float:

@@ -3,13 +3,15 @@
 import argparse
 from pathlib import Path
 
-from flowsieve.cli.classifying.summary import printable
+from flowsieve.cli.printing import printable
 from flowsieve.detection.bundle import Bundle, find_bundles
 from flowsieve.errors import BundleError, FlowsieveError
+from flowsieve.flows.feeds import use_feed_files
+from flowsieve.incidents.store import decided_incidents
 from flowsieve_training.adaptation.adapt import adapt
-from flowsieve_training.adaptation.labels import read_labelled
-from flowsieve_training.adaptation.log import read_log
+from flowsieve_training.adaptation.incident_changes import listing
 from flowsieve_training.adaptation.threshold import DEFAULT_RATE
+from flowsieve_training.adaptation.user_flows import read_user_flows
 from flowsieve_training.commands import options
 from flowsieve_training.evaluation.tables import print_figures
 from flowsieve_training.export.bundle import check_destination
@@ -28,6 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_data_arguments(parser, required=False)
     add(
+        "--triage",
+        type=Path,
+        metavar="STATE_DIR",
+        help="learn from the incidents that were confirmed or dismissed there, and are in the logs",
+    )
+    options.add_site_arguments(parser)
+    add(
         "--max-fpr",
         type=_rate,
         metavar="RATE",
@@ -43,6 +52,11 @@ def run(args: argparse.Namespace) -> int:
     if not (args.benign or args.data):
         raise FlowsieveError(
             "give --benign with your own logs, --data with labelled flows, or both"
+            + (
+                ". --triage needs the logs, since a state folder keeps no flows"
+                if args.triage
+                else ""
+            )
         )
     folder, *others = find_bundles(args.bundle)
     if others:
@@ -51,19 +65,31 @@ def run(args: argparse.Namespace) -> int:
         raise BundleError(f"--out must be a new place: {folder} is left as it is")
     bundle = Bundle.load(folder)
     check_destination(args.out)
+    use_feed_files(args.feed)
+    decisions = decided_incidents(args.triage) if args.triage else []
+    if args.triage and not decisions:
+        print(f"No incident in {args.triage} has been confirmed or dismissed.")
     with options.progress_bars() as progress:
-        labelled = args.data and read_labelled(bundle, args.data, options.label_settings(args))
-        log = args.benign and read_log(bundle, args.benign, progress)
+        given = read_user_flows(
+            bundle,
+            args.benign or (),
+            args.data or (),
+            decisions=decisions,
+            label_settings=options.label_settings(args),
+            home=args.home,
+            progress=progress,
+        )
         adapted = adapt(
             bundle,
-            log,
-            labelled,
+            given,
             max_fpr=args.max_fpr,
             trust_log=args.trust_log,
             seed=args.seed,
             progress=progress,
         )
     found = adapted.findings
+    for line in listing(found.incidents):
+        print(printable(line))
     print_figures(found.tables())
     for note in found.notes:
         print(printable(note))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from rich import progress as bars
@@ -32,6 +33,12 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, required: bool = True
     )
     parser.add_argument("--label", metavar="COLUMN", help="the label column of your own table")
     parser.add_argument("--benign-label", metavar="VALUE", help="what it calls benign flows")
+
+
+def add_site_arguments(parser: argparse.ArgumentParser) -> None:
+    add = partial(parser.add_argument, action="append", default=[])
+    add("--home", metavar="CIDR", help="one of your own networks; may be repeated")
+    add("--feed", metavar="FILE.toml", help="a feed of your own; may be repeated")
 
 
 def add_recipe_arguments(parser: argparse._ActionsContainer) -> None:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -24,8 +24,13 @@ from flowsieve_training.datasets.labelled import BENIGN, LabelledFlows
 Label = AttackClass | Literal["benign"] | None
 """None is a record without a label, which is left out."""
 
-_UNLABELLED = -1
+UNLABELLED = -1
 _CELL_SEPARATOR = "\x1f"
+
+
+def digests(files: Iterable[Path]) -> dict[str, str]:
+    """Name and hash files for a manifest."""
+    return {f"{file.resolve().parent.name}/{file.name}": file_digest(file) for file in files}
 
 
 class DataSet(Settings):
@@ -81,7 +86,7 @@ class DataSet(Settings):
             columns = self.label_columns(file)
             for flows in self.blocks(file, inputs):
                 codes = self._codes([flows.table.text(name) for name in columns], classes)
-                labelled = codes != _UNLABELLED
+                labelled = codes != UNLABELLED
                 kept = flows.scorable & labelled
                 left_out["unscored"] += int((labelled & ~kept).sum())
                 left_out["unlabelled"] += int((~labelled).sum())
@@ -104,12 +109,18 @@ class DataSet(Settings):
             labels=renumbered[np.concatenate(labels)],
             sources=np.repeat([source_names.index(self.source(file)) for file in files], counts),
             official_test=np.repeat([self.is_official_test(file) for file in files], counts),
-            files={
-                f"{file.resolve().parent.name}/{file.name}": file_digest(file) for file in files
-            },
+            files=digests(files),
             file_sizes=tuple(counts.tolist()),
             left_out=+left_out,
         )
+
+    def record_labels(
+        self, file: Path, blocks: Iterable[Flows], classes: list[AttackClass]
+    ) -> Indexes:
+        """Label every record of a file: `UNLABELLED`, 0 for benign, or a class from 1."""
+        columns = self.label_columns(file)
+        codes = [self._codes(list(map(flows.table.text, columns)), classes) for flows in blocks]
+        return np.concatenate([np.empty(0, np.intp), *codes])
 
     def _codes(self, columns: list[pa.StringArray], classes: list[AttackClass]) -> Indexes:
         """Number each record's label, adding classes not met before to `classes`."""
@@ -120,7 +131,7 @@ class DataSet(Settings):
         for cells in encoded.dictionary.to_pylist():
             label = self.label(*(cell.strip() for cell in cells.split(_CELL_SEPARATOR)))
             if not isinstance(label, AttackClass):
-                codes.append(0 if label == BENIGN else _UNLABELLED)
+                codes.append(0 if label == BENIGN else UNLABELLED)
                 continue
             if label.name.casefold() not in known:
                 classes.append(label)

@@ -47,6 +47,9 @@ class Connections(DataSet):
         """Each Zeek log is a capture of its own."""
         return file.name.partition(".")[0] if _feed_of(file) is zeek.FEED else super().source(file)
 
+    def holds_flows(self, file: Path) -> bool:
+        return file.name != "catalogue.json" and super().holds_flows(file)
+
     def label_columns(self, file: Path) -> tuple[str, ...]:
         return (self.label_column, "detailed-label", "Attack")
 

@@ -94,6 +94,11 @@ def read_split(
     """Read and split. The files under `test_paths`, if there are any, are the test part."""
     data_set, files = _open(choice, [*paths, *test_paths], None)
     rows = data_set.read(files, None, progress)
+    if test_paths and not rows.file_sizes:
+        raise TrainingDataError(
+            f"--test does not go with the data set '{choice.name}', which has its own test part. "
+            "Give those files to `flowsieve evaluate` afterwards"
+        )
     if not test_paths:
         return split_rows(rows, settings)
     tested = {file.resolve() for file in list_files(test_paths)}
