@@ -49,6 +49,7 @@ class Ground(IntEnum):
     OTHER_MODEL = auto()
 
 
+_OF_ONE_HOST = (Ground.INTERNAL, Ground.WELL_KNOWN, Ground.ROUNDS)
 WORDING = {
     Ground.SHARED: f"{SERVICE_HOSTS} or more of your hosts keep calling that service",
     Ground.ALIKE: f"{ALIKE_HOSTS} or more of your hosts keep doing the same",
@@ -94,6 +95,9 @@ def grounds(log: Traffic, in_incident: Mask, seconds: float) -> Indexes:
         found[activity.rows] = activity.ground
     for activity in _done_by_many([each for each in activities if each.ground == Ground.FEW_HOSTS]):
         found[activity.rows] = Ground.ALIKE
+    # What one host does alone is not trusted if that host has other, unexplained incidents.
+    suspected = np.isin(flows["source"], flows["source"][in_incident & (found >= Ground.OUTSIDER)])
+    found[suspected & np.isin(found, _OF_ONE_HOST)] = Ground.FEW_HOSTS
     return found
 
 

@@ -138,6 +138,12 @@ def _behaviour_groups(
         scaled = bundle.scaler(features)
         return Group(scaled, bundle.binary(scaled), share)
 
+    def still_attacks(features: Matrix, share: float) -> Group:
+        """Those that were barely found get a margin, or chance alone would lose many."""
+        group = unchanged(features, share)
+        found = group.targets >= bundle.manifest.thresholds.attack
+        return replace(group, targets=group.targets + found * (1 - group.targets) / 2)
+
     labelled, vary = data.labelled, Variations(bundle.manifest.inputs, random)
     benign = np.vstack([data.log, labelled.features[labelled.labels == 0]])
     doubted = bundle.stage_1(benign)[:, 0] >= DOUBTFUL_SCORE
@@ -161,7 +167,7 @@ def _behaviour_groups(
         unchanged(plain, 1.5),
         unchanged(later(plain), 0.5),
         unchanged(_at_most(data.set_aside, _MOST_LOG_ROWS, random), 1),
-        unchanged(known, 3),
+        still_attacks(known, 3),
         unchanged(later(known), 1),
         unchanged(usual, 2),
     ]
