@@ -141,7 +141,8 @@ class Flows:
         return [*self.notes, *self._time_warnings(rows)]
 
     def _time_warnings(self, rows: builtins.slice) -> list[str]:
-        ends, found = self.endpoints, []
+        # Addresses are text, and reading endpoints that are not there would slow a small request.
+        ends, found = self.endpoints if self.plan.texts else None, []
         if ends is None or ends.source.null_count == len(self):
             return []
         unknown, steps = np.isnan(ends.start[rows]), self._time_steps

@@ -15,7 +15,6 @@ from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.feeds import use_feed_files
 from flowsieve.flows.flows import Flows
 from flowsieve.incidents.changes import Record
-from flowsieve.incidents.selection import evidence_of, has_evidence
 from flowsieve.incidents.store import Store, state_root
 from flowsieve.runtime.checkpoints import Ticket
 from flowsieve.runtime.sites import checked_site
@@ -202,9 +201,9 @@ class Pipeline:
                 return
             evidence, left = [], sum(len(each.verdicts) for each in waiting.batches)
             try:
-                for each in waiting.merged():
-                    evidence.append(evidence_of(each.detector, each.verdicts, each.seen, each.site))
-                    left -= len(each.verdicts)
+                for each, records in waiting.evidence():
+                    evidence.append(each)
+                    left -= records
             finally:
                 self.state.count(evidence, waiting.tickets, waiting.positions)
                 if left:
@@ -236,7 +235,7 @@ class Pipeline:
 
     def _keep(self, batch: Observed, verdicts: Verdicts, positions: Positions | None) -> None:
         judged = None
-        if batch.site is not None and has_evidence(verdicts, batch.seen):
+        if batch.site is not None:
             judged = Judged(batch.detector, verdicts, batch.seen, batch.site)
         self._buffer.add(judged, batch.ticket, positions)
 

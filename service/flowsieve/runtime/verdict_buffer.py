@@ -1,7 +1,8 @@
 """Verdicts that wait to be counted. Counting has a fixed cost, so small batches are merged."""
 
 import threading
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -10,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from flowsieve.context.context import Seen
+from flowsieve.context.records import HOUR
 from flowsieve.detection.bundle import Scores
 from flowsieve.detection.detector import Detector
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.table import concatenate
+from flowsieve.incidents.selection import Evidence, evidence_of, has_evidence
+from flowsieve.incidents.suspects import Suspects
 from flowsieve.runtime.checkpoints import Ticket
 from flowsieve.runtime.state import Positions
 
@@ -29,19 +33,32 @@ class Judged(NamedTuple):
     seen: Seen | None
     site: str
 
+    @property
+    def is_only_a_count(self) -> bool:
+        """Of benign flows with no addresses and no times, the tracker needs only their number."""
+        verdicts = self.verdicts
+        is_timed = "start" in verdicts.flows.plan.columns
+        return self.seen is None and not len(verdicts.attack_rows) and not is_timed
+
 
 @dataclass
 class Waiting:
     batches: list[Judged] = field(default_factory=list)
+    benign_by_site: Counter[str] = field(default_factory=Counter)
     tickets: list[Ticket] = field(default_factory=list)
     positions: dict[str, str | None] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
-        return bool(self.batches or self.tickets or self.positions)
+        return bool(self.batches or self.benign_by_site or self.tickets or self.positions)
 
-    def merged(self) -> Iterator[Judged]:
+    def evidence(self) -> Iterator[tuple[Evidence, int]]:
+        """Each with the number of buffered records that it stands for."""
+        for site, flows in self.benign_by_site.items():
+            hours = Counter({int(time.time() // HOUR): flows})
+            yield Evidence(site, Suspects.blank(0), np.zeros(0, np.uint64), [], hours), 0
         for is_small, run in groupby(self.batches, lambda each: len(each.verdicts) < _SMALL_BATCH):
-            yield from (_merged if is_small else iter)(run)
+            for each in (_merged if is_small else iter)(run):
+                yield evidence_of(*each), len(each.verdicts)
 
 
 class VerdictBuffer:
@@ -54,8 +71,11 @@ class VerdictBuffer:
         self._waiting = Waiting()
 
     def add(self, batch: Judged | None, ticket: Ticket | None, positions: Positions | None) -> None:
+        """Keeps only what may matter, since merging holds up requests for as long as it takes."""
         with self._lock:
-            if batch:
+            if batch and batch.is_only_a_count:
+                self._waiting.benign_by_site[batch.site] += batch.verdicts.counts()["benign"]
+            elif batch and has_evidence(batch.verdicts, batch.seen):
                 self._waiting.batches.append(batch)
                 self.size += len(batch.verdicts) + _RECORDS_PER_BATCH
             if ticket:
