@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from tests.support.exporters import zeek_flow
 from tests.support.flows import as_csv, lookup, mixed, probe
-from tests.support.observing import metric
+from tests.support.observing import metric, wait_until_compiled
 from tests.support.server import running_server
 
 from flowsieve import Detector
@@ -63,6 +63,7 @@ def test_concurrent_requests_share_batches_and_keep_their_own_answers(server):
     for number in range(3, 120, 20):
         requests[number][-1]["Flow Duration"] = [None, "abc", -1e12][number % 3]
     requests += [[zeek_flow(number)] for number in range(10)]
+    wait_until_compiled(server)
     for example in (requests[0], requests[-1]):
         server.client.post("/classify", json=example)
 
@@ -101,7 +102,7 @@ def test_an_empty_batch_is_fine(server, body):
     [
         ({"content": b'[{"a": '}, 400, "not JSON"),
         ({"json": "hello, world"}, 400, "not a JSON object"),
-        ({"json": {"colour": "red"}}, 422, "Flow Duration"),
+        ({"json": {"colour": "red"}}, 422, "match no known feed"),
         ({"json": {k: v for k, v in lookup().items() if k != "Dst Port"}}, 422, "Dst Port"),
         ({"json": lookup(), "params": {"model": "other"}}, 422, "loaded: cic, portable"),
         ({"json": zeek_flow(0), "params": {"model": "cic"}}, 422, "zeek"),

@@ -7,8 +7,9 @@ from http.client import parse_headers
 import pytest
 from tests.support.exporters import to_json, to_ndjson, zeek_flow, zeek_probe
 from tests.support.flows import mixed
-from tests.support.observing import connect, metric, request_head, wait_until
+from tests.support.observing import connect, metric, request_head, wait_until_compiled
 from tests.support.server import running_server
+from tests.support.traffic import outline
 
 TOKEN = "a-token-for-these-tests"
 BEARER = f"Authorization: Bearer {TOKEN}"
@@ -19,6 +20,7 @@ FLOW = to_json(zeek_flow(0))
 def server():
     limits = ("--alerts=none", "--max-records=5", "--client-timeout=2")
     with running_server(*limits, env={"FLOWSIEVE_TOKEN": TOKEN}) as server:
+        wait_until_compiled(server)
         server.client.post("/classify", content=FLOW).raise_for_status()
         yield server
 
@@ -92,6 +94,9 @@ def test_a_stop_finishes_a_request_or_says_to_come_again():
         with connect(server) as prompt, connect(server) as stalled, connect(server) as idle:
             for client in (prompt, stalled):
                 client.sendall(request(FLOW)[:-1])
+            idle.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+            with idle.makefile("rb") as stream:
+                assert read_reply(stream)[0] == 200
             server.client.get("/models").raise_for_status()
             server.process.send_signal(signal.SIGTERM)
             assert idle.recv(1) == b""
@@ -102,12 +107,14 @@ def test_a_stop_finishes_a_request_or_says_to_come_again():
 def test_flows_sent_one_by_one_give_the_incidents_of_one_batch():
     feeds = [[*map(zeek_flow, range(50)), *map(zeek_probe, range(300))], mixed(10) * 40]
 
-    def incidents(bodies):
-        with running_server("--alerts=none") as server:
-            for body in bodies:
-                server.client.post("/classify", content=body).raise_for_status()
-            found = wait_until(lambda: server.client.get("/incidents").json()["incidents"])
-        return sorted((each["family"], each["reason"], each["flows"]) for each in found)
+    def incidents(site, bodies):
+        for body in bodies:
+            server.client.post(f"/classify?site={site}", content=body).raise_for_status()
+        found = server.client.get("/incidents").json()["incidents"]
+        return sorted(outline(each for each in found if each["site"] == site), key=str)
 
-    together = incidents(map(to_ndjson, feeds))
-    assert incidents(to_json(record) for feed in feeds for record in feed) == together
+    with running_server("--alerts=none") as server:
+        wait_until_compiled(server)
+        together = incidents("together", map(to_ndjson, feeds))
+        assert incidents("apart", (to_json(each) for feed in feeds for each in feed)) == together
+    assert len(together) >= 2

@@ -43,6 +43,12 @@ def statuses(server, headers, paths=()):
     }
 
 
+def assert_all_let_in(found):
+    """A route that takes an id or a form turns these requests down for another reason."""
+    assert set(found.values()) <= {200, 400, 404, 415, 422}
+    assert {found[path] for path in ("/classify", "/incidents", "/metrics", *PAGES)} == {200}
+
+
 @pytest.mark.parametrize(
     "credentials", [None, "Bearer", f"Bearer {TOKEN}x", f"Bearer {TOKEN[:-1]}", f"Basic {TOKEN}"]
 )
@@ -54,7 +60,7 @@ def test_without_the_token_only_health_checks_and_empty_pages_answer(guarded, cr
 
 def test_with_the_token_every_route_answers_by_any_name(guarded):
     headers = {"Authorization": f"Bearer {TOKEN}", "Host": "ids.example"}
-    assert set(statuses(guarded, headers).values()) == {200}
+    assert_all_let_in(statuses(guarded, headers))
 
 
 @pytest.mark.parametrize("prefix", ["/console/..", "/docs/..", "/docs/static/../..", "/healthz/.."])
@@ -84,7 +90,7 @@ def test_with_no_token_a_foreign_page_gets_only_health_checks(open_server, heade
 
 
 def test_with_no_token_the_service_s_own_pages_may_use_it(open_server):
-    assert set(statuses(open_server, {"Origin": open_server.url}).values()) == {200}
+    assert_all_let_in(statuses(open_server, {"Origin": open_server.url}))
 
 
 def test_off_loopback_it_does_not_start_without_a_token():

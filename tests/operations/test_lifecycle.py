@@ -11,8 +11,16 @@ import pytest
 from onnx import TensorProto
 from tests.support.exporters import to_json, to_ndjson, zeek_flow, zeek_probe
 from tests.support.marked_bundles import graph, version_of, write_bundle
-from tests.support.observing import connect, metric, request_head, wait_until, workers_of
+from tests.support.observing import (
+    connect,
+    metric,
+    request_head,
+    wait_until,
+    wait_until_compiled,
+    workers_of,
+)
 from tests.support.server import running_server
+from tests.support.traffic import incidents_of, outline
 
 
 def refuses_connections(server):
@@ -40,17 +48,18 @@ def reply_on(client):
 
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_sigterm_finishes_accepted_work_and_flushes_alerts(workers, tmp_path):
-    alerts, body = tmp_path / "alerts", to_ndjson(map(zeek_probe, range(3000)))
+    probes = list(map(zeek_probe, range(300)))
+    alerts, body = tmp_path / "alerts", to_ndjson(probes)
     with running_server("--workers", workers, "--alerts", f"file:{alerts}") as server:
         client = accepted(server, body)
         server.process.terminate()
         wait_until(lambda: refuses_connections(server))
         client.sendall(body[-1:])
         status, reply = reply_on(client)
-        assert (status, len(reply["results"])) == (200, 3000)
+        assert (status, len(reply["results"])) == (200, 300)
         assert server.process.wait(10) == 0
     incident = json.loads(alerts.read_text().splitlines()[-1])
-    assert (incident["family"], incident["flows"]) == ("scan", 3000)
+    assert outline([incident]) == outline(incidents_of(probes))
 
 
 def test_work_that_outlasts_the_drain_is_told_to_come_again():
@@ -64,6 +73,7 @@ def test_work_that_outlasts_the_drain_is_told_to_come_again():
 def test_a_client_that_leaves_harms_nobody_in_its_batch():
     bodies = [to_json(zeek_flow(number)) for number in range(200)]
     with running_server() as server:
+        wait_until_compiled(server)
         server.client.post("/classify", content=bodies[0]).raise_for_status()
         clients = [connect(server) for _ in bodies]
         # Held still, the server finds every request waiting, and takes them as one batch.

@@ -17,6 +17,11 @@ def wait_until(condition, seconds=60):
     return result
 
 
+def wait_until_compiled(server):
+    """Until then, small requests are not merged and everything is slower."""
+    wait_until(lambda: "the compiled loops are loaded" in server.log_path.read_text(), 300)
+
+
 def metric(server, name, **labels):
     """The sum of the series of `flowsieve_<name>` that have these labels."""
     text = server.client.get("/metrics").raise_for_status().text

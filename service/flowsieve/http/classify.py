@@ -21,6 +21,7 @@ from flowsieve.http.settings import ServeSettings
 from flowsieve.runtime import metrics
 from flowsieve.runtime.served import ServedPipeline
 from flowsieve.runtime.state import BusyError
+from flowsieve.runtime.verdict_buffer import bytes_held
 
 # Up to this size, handing a request to a thread costs more than the event loop loses.
 SMALL_BODY = 32_768
@@ -93,8 +94,7 @@ class Classify:
         """Read to the end before anything is judged, so that a refused body leaves no trace."""
         kept, size = [], 0
         for flows in self._read(detector, body, options):
-            size += flows.table.numbers.nbytes + flows.features.nbytes
-            size += sum(column.nbytes for column in flows.table.texts.values())
+            size += bytes_held(flows)
             if size <= _MOST_KEPT_BYTES:
                 kept.append(flows)
         return kept if size <= _MOST_KEPT_BYTES else self._read(detector, body, options)

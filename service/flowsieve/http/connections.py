@@ -85,6 +85,7 @@ class LimitedConnection(HttpToolsProtocol):
                 self.parser.feed_data(data)
                 return None
             except httptools.HttpParserError:
+                self.logger.warning("Invalid HTTP request received.")
                 return self._refuse(400, "the request is not valid HTTP/1.1")
             except httptools.HttpParserUpgrade as upgrade:
                 if self.parser.get_method() == b"CONNECT":

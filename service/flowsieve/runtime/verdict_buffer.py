@@ -1,5 +1,6 @@
 """Verdicts that wait to be counted. Counting has a fixed cost, so small batches are merged."""
 
+import sys
 import threading
 import time
 from collections import Counter, defaultdict
@@ -16,7 +17,7 @@ from flowsieve.detection.bundle import Scores
 from flowsieve.detection.detector import Detector
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.flows import Flows
-from flowsieve.flows.table import concatenate
+from flowsieve.flows.table import Ids, concatenate
 from flowsieve.incidents.selection import Evidence, evidence_of, has_evidence
 from flowsieve.incidents.suspects import Suspects
 from flowsieve.runtime.checkpoints import Ticket
@@ -25,6 +26,7 @@ from flowsieve.runtime.state import Positions
 _SMALL_BATCH = 1024
 # In memory, a batch of one record takes about as much as this many in a large batch.
 _RECORDS_PER_BATCH = 8
+_BYTES_PER_RECORD = 2048
 
 
 class Judged(NamedTuple):
@@ -77,7 +79,8 @@ class VerdictBuffer:
                 self._waiting.benign_by_site[batch.site] += batch.verdicts.counts()["benign"]
             elif batch and has_evidence(batch.verdicts, batch.seen):
                 self._waiting.batches.append(batch)
-                self.size += len(batch.verdicts) + _RECORDS_PER_BATCH
+                bulk = bytes_held(batch.verdicts.flows) // _BYTES_PER_RECORD
+                self.size += max(len(batch.verdicts), bulk) + _RECORDS_PER_BATCH
             if ticket:
                 self._waiting.tickets.append(ticket)
             if positions:
@@ -87,6 +90,15 @@ class VerdictBuffer:
         with self._lock:
             taken, self._waiting, self.size = self._waiting, Waiting(), 0
         return taken
+
+
+def bytes_held(flows: Flows) -> int:
+    table, ids = flows.table, flows.table.ids
+    size = table.numbers.nbytes + flows.features.nbytes
+    size += sum(column.nbytes for column in table.texts.values())
+    if isinstance(ids, Ids):
+        return int(size + ids.text.nbytes)
+    return int(size + sum(map(sys.getsizeof, ids or ())))
 
 
 def _merged(batches: Iterator[Judged]) -> Iterator[Judged]:
