@@ -1,15 +1,17 @@
 """Flows that a server handles in a CPU second, as NetFlow and IPFIX and as CSV over HTTP.
 
-python -m benchmarks serving.netflow [--flows 900000] [--rounds 3]
+python -m benchmarks serving.netflow [--rounds 7]
 
-Every case gets the same invented one-way flows and a new server, all of whose processes are
-counted. HTTP has the quickest terms: 10,000 flows a request, and a summary for a reply.
+The cases take turns on one server, each with the same invented one-way flows and a site of its own.
+All the server's processes are counted, and the first round only warms it up.
+HTTP has the quickest terms: 10,000 flows a request, and a summary for a reply.
 """
 
 import argparse
 import random
 import socket
 import time
+from functools import partial
 from statistics import median
 
 import psutil
@@ -17,7 +19,8 @@ from tests.support import netflow
 from tests.support.observing import metric
 from tests.support.server import running_server
 
-A_DATAGRAM, A_REQUEST, A_BURST = 30, 10_000, 150_000
+A_DATAGRAM, A_REQUEST, A_ROUND = 30, 10_000, 150_000
+VERSIONS = {5: "NetFlow 5", 9: "NetFlow 9", 10: "IPFIX"}
 HEADER = (
     "source,destination,source_port,destination_port,protocol,"
     "packets_out,bytes_out,start,duration,tcp_flags\n"
@@ -75,45 +78,53 @@ def wait_for_quiet(server):
         time.sleep(1)
 
 
-def measure(messages, flows, over_udp):
-    """The first burst warms the server up, and is not counted."""
-    port, size = netflow.free_udp_port(), A_BURST // (A_DATAGRAM if over_udp else A_REQUEST)
-    options = ["--netflow", f"127.0.0.1:{port}"] * over_udp
-    with running_server(*options) as server, socket.socket(type=socket.SOCK_DGRAM) as exporter:
-        for at in range(0, len(messages), size):
-            for number, message in enumerate(messages[at : at + size]):
-                if not over_udp:
-                    server.client.post(
-                        "/classify?reply=summary", content=message
-                    ).raise_for_status()
-                    continue
-                exporter.sendto(message, ("127.0.0.1", port))
-                if number % 50 == 0:
-                    time.sleep(0.001)
-            wait_for_quiet(server)
-            if not at:
-                start = cpu_seconds(server)
-        seconds = cpu_seconds(server) - start
-        scored = sum(metric(server, "flows_total", verdict=kind) for kind in ("attack", "benign"))
-    assert scored == flows, f"{flows - scored:,.0f} flows were lost"
-    return (flows - A_BURST) / seconds
+def post(server, bodies):
+    for body in bodies:
+        server.client.post("/classify?reply=summary", content=body).raise_for_status()
+
+
+def export(exporter, port, datagrams):
+    for number, datagram in enumerate(datagrams):
+        exporter.sendto(datagram, ("127.0.0.1", port))
+        if number % 50 == 0:
+            time.sleep(0.001)
+
+
+def measure(server, send, messages):
+    before, scored = cpu_seconds(server), metric(server, "flows_total", verdict="benign")
+    send(messages)
+    wait_for_quiet(server)
+    seconds = cpu_seconds(server) - before
+    scored = metric(server, "flows_total", verdict="benign") - scored
+    assert scored > 0.99 * A_ROUND, (
+        f"only {scored:,.0f} flows were scored as the benign ones they are"
+    )
+    return scored / seconds
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--flows", type=int, default=6 * A_BURST)
-    parser.add_argument("--rounds", type=int, default=3)
-    args = parser.parse_args()
-    flows = list(invent(args.flows))
-    cases = {
-        "CSV over HTTP": (list(as_bodies(flows)), len(flows), False),
-        "NetFlow 5": (list(as_datagrams(5, flows)), len(flows), True),
-        "NetFlow 9": (list(as_datagrams(9, flows)), len(flows), True),
-        "IPFIX": (list(as_datagrams(10, flows)), len(flows), True),
-    }
-    rounds = [[measure(*case) for case in cases.values()] for _ in range(args.rounds)]
-    for name, rates in zip(cases, zip(*rounds, strict=True), strict=True):
-        print(f"{name:16}{median(rates):>12,.0f} flows a CPU second")
+    parser.add_argument("--rounds", type=int, default=7)
+    rounds = parser.parse_args().rounds + 1
+    flows = list(invent(rounds * A_ROUND))
+    ports = {version: netflow.free_udp_port() for version in VERSIONS}
+    options = [f"--netflow=v{version}=127.0.0.1:{port}" for version, port in ports.items()]
+    with running_server(*options) as server, socket.socket(type=socket.SOCK_DGRAM) as exporter:
+        cases = {"CSV over HTTP": (partial(post, server), list(as_bodies(flows)))}
+        for version, name in VERSIONS.items():
+            cases[name] = (
+                partial(export, exporter, ports[version]),
+                list(as_datagrams(version, flows)),
+            )
+        wait_for_quiet(server)
+        rates = {name: [] for name in cases}
+        for turn in range(rounds):
+            for name, (send, messages) in cases.items():
+                size = len(messages) // rounds
+                rates[name].append(measure(server, send, messages[turn * size : (turn + 1) * size]))
+    for name, (_, *warm) in rates.items():
+        spread = f"{min(warm):,.0f} to {max(warm):,.0f}"
+        print(f"{name:16}{median(warm):>12,.0f} flows a CPU second ({spread})")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import struct
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -63,11 +63,13 @@ class _Session:
     sequence: Sequence = field(default_factory=Sequence)
 
 
-class _Set(NamedTuple):
+@dataclass(slots=True)
+class _Set:
     session: _Session
     export_ms: float
     uptime_ms: float  # NaN in IPFIX, which gives the time of boot as an option
     body: bytes
+    arrival: int = 0
 
 
 class Decoder:
@@ -82,7 +84,7 @@ class Decoder:
         self._samplers: OrderedDict[tuple[str, float], float] = OrderedDict()
         self._waiting: dict[tuple[_Session, int], deque[tuple[float, _Set]]] = {}
         self._waiting_bytes = 0
-        self._ready: defaultdict[Template, list[tuple[int, _Set]]] = defaultdict(list)
+        self._ready: defaultdict[Template, list[_Set]] = defaultdict(list)
         self._sets = 0
         self._heard: set[_Session] = set()
         self._warned: set[str] = set()
@@ -125,8 +127,9 @@ class Decoder:
     def _session(self, address: str, port: int, version: int, domain: int) -> _Session:
         key = (address, port, version, domain)
         session = self._sessions.get(key) or _Session((address, version, domain), _Domain(address))
-        _remember(self._sessions, key, session, MAX_SESSIONS)
-        self._heard.add(session)
+        if session not in self._heard:
+            _remember(self._sessions, key, session, MAX_SESSIONS)
+            self._heard.add(session)
         return session
 
     def _add_netflow_5(self, datagram: bytes, address: str, port: int) -> None:
@@ -184,8 +187,8 @@ class Decoder:
             self._read_options(Records(template, body), data.session.domain)
         else:
             self._sets += 1
-            whole = data if len(body) == len(data.body) else _Set(*data[:3], body)
-            self._ready[template].append((self._sets, whole))
+            data.body, data.arrival = body, self._sets
+            self._ready[template].append(data)
         return len(body) // template.size
 
     def _read_options(self, records: Records, domain: _Domain) -> None:
@@ -233,13 +236,13 @@ class Decoder:
             while key in self._waiting and now - held[0][0] > MAX_WAITING_SECONDS:
                 self._drop_oldest(key)
 
-    def _columns(self, template: Template, numbered: list[tuple[int, _Set]]) -> pa.RecordBatch:
-        arrivals, sets = zip(*numbered, strict=True)
-        sessions, exports, uptimes, bodies = zip(*sets, strict=True)
+    def _columns(self, template: Template, sets: list[_Set]) -> pa.RecordBatch:
+        bodies = [data.body for data in sets]
         records = Records(template, b"".join(bodies))
         sizes = np.fromiter(map(len, bodies), np.intp) // template.size
-        domains = [session.domain for session in sessions]
-        export_ms, uptime_ms = np.array(exports, np.float64), np.array(uptimes, np.float64)
+        domains = [data.session.domain for data in sets]
+        export_ms = np.array([data.export_ms for data in sets], np.float64)
+        uptime_ms = np.array([data.uptime_ms for data in sets], np.float64)
         since_boot = export_ms - [domain.boot_ms for domain in domains]
         uptime_ms = np.where(np.isnan(uptime_ms), since_boot, uptime_ms)
         rates = np.repeat(np.array([domain.rate for domain in domains], np.float64), sizes)
@@ -250,15 +253,14 @@ class Decoder:
             named = np.array([self._samplers.get(key, math.nan if key[1] else 1) for key in keys])
             rates = np.where(np.isnan(named), rates, named)
         own_rates = records.sampling_rates()
-        return pa.record_batch(
-            {
-                **records.addresses(),
-                **records.counts(),
-                **records.times(export_ms.repeat(sizes), uptime_ms.repeat(sizes)),
-                "sampling": np.fmax(np.where(np.isnan(own_rates), rates, own_rates), 1),
-                "arrival": np.repeat(arrivals, sizes),
-            }
-        )
+        numbers = {
+            **records.counts(),
+            **records.times(export_ms.repeat(sizes), uptime_ms.repeat(sizes)),
+            "sampling": np.fmax(np.where(np.isnan(own_rates), rates, own_rates), 1),
+            "arrival": np.repeat([data.arrival for data in sets], sizes),
+        }
+        whole = {name: np.broadcast_to(values, len(rates)) for name, values in numbers.items()}
+        return pa.record_batch(records.addresses() | whole)
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned and len(self._warned) < 100:

@@ -1,7 +1,6 @@
 """The records of one template, as the plain schema's columns. NaN means unknown."""
 
 import socket
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -20,13 +19,15 @@ _TCP_HEADERS, _OTHER_HEADERS = 40, 28
 _NTP_EPOCH = 2_208_988_800
 _WRAP = 2.0**32
 _GREATEST_LEAD_MS = 3_600_000
+_UNKNOWN = np.full(1, np.nan)
 
 
 class Records:
+    """A column of one value stands for every record, so that absent fields cost nothing."""
+
     def __init__(self, template: Template, data: bytes) -> None:
         self._places = template.places
         self._bytes = np.frombuffer(data, np.uint8).reshape(-1, template.size)
-        self._unknown = np.full(len(self._bytes), np.nan)
 
     def has(self, *elements: Element) -> bool:
         return any(element in self._places for element in elements)
@@ -35,7 +36,7 @@ class Records:
         """The first of these that the template has."""
         cells = self._cells(*elements)
         if cells is None:
-            return self._unknown
+            return _UNKNOWN
         size = cells.shape[1]
         if size not in (1, 2, 4, 8):
             cells, size = np.pad(cells, ((0, 0), (8 - size, 0))), 8
@@ -83,9 +84,9 @@ class Records:
             sent, answered = number(Element.INITIATOR_PACKETS), number(Element.RESPONDER_PACKETS)
             out = sent, number(Element.INITIATOR_PAYLOAD) + headers * sent
             back = answered, number(Element.RESPONDER_PAYLOAD) + headers * answered
-            direction = np.full(len(sent), float(SOURCE_OPENED))
+            direction = np.full(1, float(SOURCE_OPENED))
         else:
-            out, back = other, (self._unknown, self._unknown)
+            out, back = other, (_UNKNOWN, _UNKNOWN)
         flags, direction = self._flags(direction)
         # For ICMP, exporters put the type and code in one port or the other.
         has_ports = np.isin(protocol, _PROTOCOLS_WITH_PORTS)
@@ -114,7 +115,7 @@ class Records:
         """Both sides' flags together, and the direction with what they add to it."""
         sides = self._cells(Element.FLAGS), self._cells(Element.REVERSE_FLAGS)
         if sides[0] is None:
-            return self._unknown, direction
+            return _UNKNOWN, direction
         out = sides[0][:, -1]
         if sides[1] is None:
             return out.astype(np.float64), direction
@@ -178,10 +179,10 @@ class Records:
         if probability is not None:
             chance = probability.view(f">f{probability.shape[1]}")[:, 0].astype(np.float64)
             rates.append(1 / _stated(chance))
-        return _first_known(*map(_stated, rates))
+        return np.broadcast_to(_first_known(*map(_stated, rates)), len(self._bytes))
 
     def samplers(self) -> Floats:
-        return self.number(Element.SAMPLER, Element.SELECTOR)
+        return np.broadcast_to(self.number(Element.SAMPLER, Element.SELECTOR), len(self._bytes))
 
 
 def _stated(values: Floats) -> Floats:
@@ -190,7 +191,12 @@ def _stated(values: Floats) -> Floats:
 
 
 def _first_known(*columns: Floats) -> Floats:
-    return reduce(lambda known, other: np.where(np.isnan(known), other, known), columns)
+    known = _UNKNOWN
+    for other in columns:
+        if not (missing := np.isnan(known)).any():
+            break
+        known = other if missing.all() else np.where(missing, other, known)
+    return known
 
 
 def _wrapped(values: Floats, lowest: float) -> Floats:

@@ -25,6 +25,8 @@ class Sequence:
         if last is None or size is None:
             return
         last_number, last_size, last_options = last
+        if size == last_size == number - last_number <= self._usual_size:
+            return
         usual = self._usual_size = max(self._usual_size, size, last_size)
         step = (number - last_number + _WRAP // 2) % _WRAP - _WRAP // 2
         follows = last_size <= step <= last_size + last_options
