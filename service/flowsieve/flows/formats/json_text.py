@@ -21,7 +21,8 @@ MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
 _ENVELOPE = re.compile(rb'"flows"\s*:\s*\[')
 _BETWEEN_ELEMENTS = re.compile(rb"\}\s*,(?=\s*\{)")
-_BETWEEN_LINES = re.compile(rb'\n(?<![:\[]\n)(?=[^\s"}\],:])|\}\s*(?=\{"\w)')
+# Only where sound JSON has no break inside a record, unless it is indented.
+_BETWEEN_LINES = re.compile(rb'\n(?<![:\[\n]\n)\n*+(?=[^\s"}\],:])|\}\s*(?=\{"\w)')
 # After a fault, reading goes on where a block could have been cut, or at an indented record.
 _NEXT_RECORD = re.compile(_BETWEEN_LINES.pattern.decode() + r'|\n(?=[ \t]*\{")|\Z', re.ASCII)
 _MAX_LOOKS_AHEAD = 20
