@@ -256,3 +256,8 @@ def test_a_damaged_first_record_is_not_taken_for_a_title():
     body = each_line(str)(["Flows", first.replace(" ", "_"), *others])
     (flows,) = READER.read_bytes(body)
     assert flows.scorable.tolist() == [False, True, True, True, True]
+
+
+def test_a_zip_of_too_many_files_is_refused():
+    with pytest.raises(InputTooLargeError, match="10,000 files"):
+        read(zipped(*[b""] * 10_001), 1 << 20)

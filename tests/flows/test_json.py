@@ -186,3 +186,16 @@ def test_a_long_array_comes_in_several_batches():
     sizes = [len(flows) for flows in practised(lookup()).read_stream(stream)]
     assert sum(sizes) == 5000
     assert len(sizes) > 1
+
+
+def test_a_long_name_is_not_repeated_for_each_of_its_members():
+    record = zeek_flow(0) | {"x" * 90_000: dict.fromkeys(map(str, range(50_000)), 0)}
+    assert "score" in read(Reader(TARGETS), json.dumps(record))[0]
+
+
+def test_a_broken_record_does_not_spoil_one_with_odd_line_breaks():
+    lines = [json.dumps(zeek_flow(number)) for number in range(4)]
+    lines[0], lines[1] = lines[0].replace(", ", "\n,"), lines[1][:-30]
+    lines[2] = lines[2].replace(": ", ":\n")
+    results = read(Reader(TARGETS), "\n".join(lines))
+    assert ["score" in result for result in results] == [True, False, True, True]

@@ -39,7 +39,7 @@ _DAMAGED = (
 # As in a zip of rotated logs, or CloudWatch's gzip that Firehose has compressed again.
 _MAX_LAYERS = 2
 _MAX_MEMBERS = 10_000
-_ENCRYPTED = 1
+_ENCRYPTED, _LISTED_FILE = 1, b"PK\x01\x02"
 _NOT_DATA = re.compile(r"(^|/)(__MACOSX/|\.[^./]|readme|licen[cs]e)|/$", re.IGNORECASE)
 
 
@@ -94,7 +94,7 @@ class _Expansion:
 
     def _zipped(self, stream: IO[bytes]) -> Iterator[bytes]:
         """The archive's files, end to end."""
-        with _seekable(stream) as file, zipfile.ZipFile(file) as archive:
+        with _seekable(stream) as file, self._archive(file) as archive:
             members = _data_files(archive)
             self._store(file.seek(0, io.SEEK_END))
             for member in members:
@@ -107,6 +107,12 @@ class _Expansion:
                     yield from chunks
                 if len(members) > 1:
                     yield b"\n"
+
+    def _archive(self, file: IO[bytes]) -> zipfile.ZipFile:
+        # The list of files takes ten times its size once parsed. A body is in memory already.
+        if self._max_bytes is not None:
+            _check_count(file.read().count(_LISTED_FILE))
+        return zipfile.ZipFile(file)
 
     def _limited(self, decompressed: IO[bytes]) -> IO[bytes]:
         return io.BufferedReader(_Counted(decompressed, self._spend))
@@ -156,8 +162,7 @@ def _data_files(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     members = [each for each in archive.infolist() if not _NOT_DATA.search(each.filename)]
     if not members:
         raise UnreadableInputError("the zip archive holds no data file")
-    if len(members) > _MAX_MEMBERS:
-        raise InputTooLargeError(f"a zip archive may hold {_MAX_MEMBERS:,} files; unpack it first")
+    _check_count(len(members))
     for member in members:
         if member.flag_bits & _ENCRYPTED:
             raise UnsupportedFormatError("the zip archive needs a password; unpack it first")
@@ -165,6 +170,11 @@ def _data_files(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise UnsupportedFormatError("the zip archive does not use deflate; unpack it first")
     return sorted(members, key=lambda member: member.filename)
+
+
+def _check_count(files: int) -> None:
+    if files > _MAX_MEMBERS:
+        raise InputTooLargeError(f"a zip archive may hold {_MAX_MEMBERS:,} files; unpack it first")
 
 
 def _check_joinable(name: str, head: bytes) -> None:

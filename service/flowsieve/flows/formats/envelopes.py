@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain, tee
+from itertools import chain, islice, tee
 from typing import Any
 
 from flowsieve.errors import FlowsieveError, InputTooLargeError, UnreadableInputError
@@ -17,8 +17,8 @@ from flowsieve.flows.feeds import recognise
 from flowsieve.flows.formats.dialect import is_preamble, sniff, split_line
 from flowsieve.flows.formats.json_text import MALFORMED, Block, Unreadable, decode_blocks, is_json
 from flowsieve.flows.formats.lines import whole_lines
-from flowsieve.flows.formats.records import flatten
-from flowsieve.flows.limits import MAX_NESTING, MEGABYTE, is_too_wide
+from flowsieve.flows.formats.records import flattened
+from flowsieve.flows.limits import MAX_FIELDS, MAX_NESTING, MEGABYTE, is_too_wide
 
 # The keys that lead to the records. None stands for an object's only key, as zeek-kafka's tag.
 Path = tuple[str | None, ...]
@@ -87,7 +87,7 @@ def _is_record(line: bytes, depth: int = 0) -> bool:
 
 
 def _is_feed(names: Iterable[str]) -> bool:
-    header = tuple(names)
+    header = tuple(islice(names, MAX_FIELDS + 1))
     return not is_too_wide(header) and recognise(header) is not None
 
 
@@ -105,7 +105,7 @@ def _path_in(value: Any, depth: int) -> Path | None:
     # Splunk's own fields may be cut short or doubled, so the original goes first.
     if "_raw" in value and _path_in(value["_raw"], depth + 1) == ():
         return ("_raw",)
-    if _is_feed(flatten(value)):
+    if _is_feed(name for name, _ in flattened(value)):
         return ()
     for key in _KEYS:
         if key in value and (path := _path_in(value[key], depth + 1)) is not None:

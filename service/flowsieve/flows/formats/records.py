@@ -1,7 +1,7 @@
 """Records as dictionaries, each of which may have other keys than the last."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import chain, groupby
@@ -20,6 +20,7 @@ from flowsieve.flows.plan import NO_EXPORTER, Plan, Planner
 Keys = tuple[str, ...]
 
 _MAX_KEY_SETS = 2_000
+_LONGEST_PREFIX = 256
 
 
 @lru_cache(maxsize=64)
@@ -51,7 +52,7 @@ class Records:
         if not isinstance(record, dict | Mapping):
             problem = f"expected a record with named fields, got {type(record).__name__}"
             return record.problem if isinstance(record, Unreadable) else problem, ()
-        flat = flatten(record) if dict in map(type, record.values()) else record
+        flat = dict(flattened(record)) if dict in map(type, record.values()) else record
         keys = tuple(flat)
         key_set = self.key_sets.get(keys)
         if key_set is None:
@@ -91,14 +92,20 @@ class Records:
         return choose(ranked[1], self.header(ranked[1]))
 
 
-def flatten(record: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
-    flat = {}
+def may_open(name: str, depth: int) -> bool:
+    """Whether an object's members become fields. Its name is repeated in each of theirs."""
+    return depth < MAX_NESTING and len(name) <= _LONGEST_PREFIX
+
+
+def flattened(
+    record: Mapping[str, Any], prefix: str = "", depth: int = 0
+) -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
-        if isinstance(value, dict) and depth < MAX_NESTING:
-            flat.update(flatten(value, f"{prefix}{key}.", depth + 1))
+        name = f"{prefix}{key}"
+        if isinstance(value, dict) and may_open(name, depth):
+            yield from flattened(value, name + ".", depth + 1)
         else:
-            flat[f"{prefix}{key}"] = value
-    return flat
+            yield name, value
 
 
 def unnamed_field(plan: Plan, found: Mapping[str, int]) -> str | None:

@@ -16,8 +16,8 @@ from flowsieve.flows.feed import Feed, locate
 from flowsieve.flows.formats.decoders import json_loop as loop
 from flowsieve.flows.formats.decoders.scanning import SHORTEST_INPUT, Bytes, Integers
 from flowsieve.flows.formats.decoders.texts import table_of, text_columns
-from flowsieve.flows.formats.records import Keys, KeySet, unnamed_field
-from flowsieve.flows.limits import BATCH_RECORDS, MAX_NESTING
+from flowsieve.flows.formats.records import Keys, KeySet, may_open, unnamed_field
+from flowsieve.flows.limits import BATCH_RECORDS
 from flowsieve.flows.plan import ID, Plan, Planner
 from flowsieve.flows.table import Table
 
@@ -153,7 +153,7 @@ class KeyTrie:
     def _steps(self, key_set: KeySet, outline: Sequence["_Token"]) -> list[_Step] | None:
         names = tuple(token.name for token in outline if token.name is not None)
         found = locate(self._plan.fields, key_set.keys)
-        # The names differ if a field comes both dotted and nested, or is nested too deeply.
+        # The names differ if a field comes both dotted and nested.
         if names != key_set.keys or unnamed_field(self._plan, found):
             return None
         fields: defaultdict[str | None, list[str]] = defaultdict(list)
@@ -224,14 +224,11 @@ class _Token(NamedTuple):
 
 def _outline(record: Mapping[str, Any], prefix: str, depth: int) -> Iterator[_Token]:
     """A record's text without its values."""
-    if depth > MAX_NESTING:
-        yield _Token(_OPEN, b"", prefix)
-        return
     if not record:
         yield _Token(_OPEN, b"", None)
     for index, (key, value) in enumerate(record.items()):
         written = json.dumps(key, ensure_ascii=False).encode(errors="backslashreplace")
-        is_object = isinstance(value, dict)
+        is_object = isinstance(value, dict) and may_open(prefix + key, depth)
         yield _Token(_NEXT if index else _OPEN, written, None if is_object else prefix + key)
         if is_object:
             yield from _outline(value, f"{prefix}{key}.", depth + 1)
