@@ -45,6 +45,18 @@ class MulticlassResults(BaseModel):
     """A row for each true label, a column for each answer."""
 
 
+class AlertResults(BaseModel):
+    """An alert is an incident of medium severity or above."""
+
+    infected_hosts: int
+    hosts_named: int
+    alerts: int
+    unsure_alerts: int
+    """Those between hosts that have only unlabelled flows."""
+    false_alerts: int
+    false_alert_reasons: list[str]
+
+
 class Results(BaseModel):
     flows: int
     left_out: dict[str, int]
@@ -59,6 +71,8 @@ class Results(BaseModel):
     """Of the detected attacks of a class that the bundle has, those it called `unknown`."""
     calibration_error: float | None
     """On those same attacks, the mean gap between confidence and the share named rightly."""
+    networks: dict[str, AlertResults] = {}
+    """For a behaviour model that was given whole logs."""
 
 
 def share(part: float, whole: float) -> float | None:

@@ -23,8 +23,11 @@ class Evaluation:
     """Detected, and given no type."""
 
 
-def evaluate(bundle: Bundle, rows: LabelledFlows) -> Evaluation:
-    own = [attack.name for attack in bundle.manifest.classes]
+def evaluate(bundle: Bundle, rows: LabelledFlows, *, by_family: bool = False) -> Evaluation:
+    """With `by_family`, each of the bundle's classes is known by its family."""
+    names = [attack.family if by_family else attack.name for attack in bundle.manifest.classes]
+    own = list(dict.fromkeys(names))
+    places = np.array([*map(own.index, names), -1])
     labels = list(dict.fromkeys([*own, BENIGN, UNKNOWN, *rows.label_names]))
     truth = np.array([labels.index(name) for name in rows.label_names])[rows.labels]
     is_attack = rows.labels > 0
@@ -33,10 +36,11 @@ def evaluate(bundle: Bundle, rows: LabelledFlows) -> Evaluation:
     _, distinct, copy_of = np.unique(row_hashes(features), return_index=True, return_inverse=True)
     scores = bundle.score(features[distinct])
     answers = np.full(len(distinct), labels.index(BENIGN))
-    answers[scores.attack_rows] = _or_unknown(scores.classes, labels)
+    answers[scores.attack_rows] = _or_unknown(places[scores.classes], labels)
     probabilities = np.zeros((len(distinct), len(own)), np.float32)
     if len(attacks := np.unique(copy_of[is_attack])):
-        probabilities[attacks] = bundle.stage_2(features[distinct[attacks]])
+        shares = bundle.stage_2(features[distinct[attacks]])
+        probabilities[attacks] = shares @ np.eye(len(own), dtype=np.float32)[places[:-1]]
     score, answers, probabilities = scores.score[copy_of], answers[copy_of], probabilities[copy_of]
 
     detected, unknown = answers != labels.index(BENIGN), answers == labels.index(UNKNOWN)

@@ -8,8 +8,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from flowsieve_training.evaluation.metrics import BinaryResults, MulticlassResults, Results
+from flowsieve_training.evaluation.metrics import (
+    AlertResults,
+    BinaryResults,
+    MulticlassResults,
+    Results,
+)
 
+_FALSE_ALERTS_SHOWN = 5
 _MARKDOWN_ESCAPES = str.maketrans({mark: f"\\{mark}" for mark in "\\`*[]<>|&"})
 
 
@@ -49,6 +55,7 @@ def result_figures(results: Results) -> list[Figures]:
     sources = results.sources if len(results.sources) > 1 else {}
     stages = {"Stage 2, on true attacks": results.multiclass, "End to end": results.end_to_end}
     return [
+        *_alert_figures(results.networks),
         detection_figures("Stage 1: attack or benign", {**sources, "all": results.binary}),
         Figures(
             "Naming the attack",
@@ -111,6 +118,26 @@ def print_results(results: Results) -> None:
         counts = [(reason, f"{count:,}") for reason, count in results.left_out.items()]
         tables.append(Figures("Records left out of these figures", ("Reason", "Records"), counts))
     print_figures(tables)
+
+
+def _alert_figures(networks: Mapping[str, AlertResults]) -> list[Figures]:
+    def row(name: str, *parts: AlertResults) -> tuple[str, ...]:
+        fields = ("infected_hosts", "hosts_named", "alerts", "false_alerts", "unsure_alerts")
+        return name, *(f"{sum(getattr(part, field) for part in parts):,}" for field in fields)
+
+    rows = [row(*each) for each in networks.items()]
+    rows += [row("all", *networks.values())] * (len(networks) > 1)
+    header = ("Network", "Infected hosts", "Hosts named", "Alerts", "False alerts", "Unsure alerts")
+    false = [
+        (name, reason)
+        for name, each in networks.items()
+        for reason in each.false_alert_reasons[:_FALSE_ALERTS_SHOWN]
+    ]
+    tables = [
+        Figures("Hosts named and false alerts", header, rows),
+        Figures("The first false alerts of each network", ("Network", "Reason"), false),
+    ]
+    return [table for table in tables if table.rows]
 
 
 def _class_figures(results: Results) -> Figures:
