@@ -16,14 +16,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
+from tests.support import office
+from tests.support.traffic import START
 
 from flowsieve.detection.bundle import Bundle, find_bundles
 from flowsieve.flows.feeds.cic import FEATURES
 from flowsieve_training.adaptation.adapt import adapt
-from flowsieve_training.adaptation.labels import read_labelled
-from flowsieve_training.adaptation.log import read_log
+from flowsieve_training.adaptation.user_flows import read_user_flows
+from flowsieve_training.behaviour.captures import catalogue_entry
 from flowsieve_training.datasets.loading import read_rows, read_split
 from flowsieve_training.datasets.split import row_hashes
+from flowsieve_training.datasets.traffic import read_traffic
 from flowsieve_training.evaluation.metrics import recall_at
 from flowsieve_training.evaluation.tables import Figures, percent
 from flowsieve_training.recipe import load_recipe
@@ -36,6 +40,13 @@ NETWORKS = {
 }
 LABELLED_FLOWS = 500
 DRAWS = 3
+# Each capture, and whether it is given with --trust-log.
+CAPTURES = (
+    ("m57-office", False),
+    ("doh-normal", False),
+    ("iot-home-week", False),
+    ("mta-trickbot-week", False),
+)
 
 
 def trained(recipe_name, paths, folder):
@@ -91,8 +102,10 @@ def labelled(data, work):
                 random = np.random.default_rng(seed)
                 shares = None if chances is None else chances / chances.sum()
                 drawn = random.choice(len(away), LABELLED_FLOWS, replace=False, p=shares)
-                flows = read_labelled(bundle, [write_flows(away.take(drawn), work / "own.csv")], {})
-                new = adapt(bundle, labelled=flows, seed=seed).write(work / "adapted")
+                flows = read_user_flows(
+                    bundle, [], [write_flows(away.take(drawn), work / "own.csv")]
+                )
+                new = adapt(bundle, flows, seed=seed).write(work / "adapted")
                 rest = away.take(~np.isin(hashes, hashes[drawn]))
                 results.append(
                     [rates(each, rows) for rows in (rest, home) for each in (bundle, new)]
@@ -114,7 +127,7 @@ def labelled(data, work):
 
 
 def logged_line(name, bundle, log, rate, later, home, work):
-    adapted = adapt(bundle, read_log(bundle, [log]), max_fpr=rate)
+    adapted = adapt(bundle, read_user_flows(bundle, [log]), max_fpr=rate)
     new, found = adapted.write(work / "adapted"), adapted.findings
     was, now, home_was, home_now = (rates(b, rows) for rows in (later, home) for b in (bundle, new))
     return (
@@ -145,29 +158,53 @@ def benign(data, work):
     return Figures("Benign CIC flows", LOGGED, lines)
 
 
-def split_log(capture, work):
-    """Write the first 60% of a Zeek log, unfiltered, and the rest."""
-    lines = gzip.decompress(capture.read_bytes()).splitlines(keepends=True)
-    header = [line for line in lines if line.startswith(b"#") and not line.startswith(b"#close")]
-    records = sorted(
-        (line for line in lines if line[:1] != b"#"), key=lambda r: float(r.split()[0])
+def alerts(bundle, logs, home):
+    """Give the source of each incident of medium severity or above, with the flows judged."""
+    traffic = read_traffic(bundle, logs, home)
+    return [each["source"] for each in traffic.incidents if each["severity"] != "low"], traffic
+
+
+def next_day_line(name, first, later, planted, work, home=(), *, trust_log=False):
+    """`planted` has attacks by their source, which are added to the later flows."""
+    old = Bundle.load(find_bundles("portable")[0])
+    adapted = adapt(old, read_user_flows(old, [first], home=home), trust_log=trust_log)
+    attacks = office.write_log(work / "attacks.csv", *planted.values())
+    columns = []
+    for bundle in (old, adapted.write(work / "adapted")):
+        own, traffic = alerts(bundle, [later], home)
+        found = planted.keys() & set(alerts(bundle, [later, attacks], home)[0])
+        flagged = percent(np.mean(traffic.score >= bundle.manifest.thresholds.attack))
+        columns.append((len(own), flagged, len(found)))
+    figures, refused = adapted.findings.figures, ", refused" * bool(adapted.findings.objections)
+    line = (
+        name + ", trusted" * trust_log,
+        *(f"{before} to {after}" for before, after in zip(*columns, strict=True)),
+        percent(figures.recall_cost) + refused,
     )
-    cut = len(records) * 6 // 10
-    for name, part in (("early.log", records[:cut]), ("later.log", records[cut:])):
-        (work / name).write_bytes(b"".join([*header, *part]))
-    return work / "early.log", work / "later.log"
+    print(*line, sep=" | ", file=sys.stderr, flush=True)
+    return line
 
 
-def zeek(data, work):
-    captures, lines = sorted((data / "zeek").iterdir()), []
-    for name in ("ctu-008", "ctu-010"):
-        (capture,) = (each for each in captures if each.name.startswith(name))
-        others = [each for each in captures if each != capture]
-        bundle, home = trained("portable", others, work / f"without-{name}")
-        early, later = split_log(capture, work)
-        rows = read_rows(load_recipe("portable").data, [later])
-        lines += [logged_line(name, bundle, early, r, rows, home, work) for r in (0.001, 0.01)]
-    return Figures("Unfiltered Zeek logs", LOGGED, lines)
+def next_day(data, work):
+    """An invented office's two days, and real captures cut in two by time."""
+    days = [office.write_log(work / f"{day}.csv", office.ordinary_day(day)) for day in (0, 1)]
+    lines = [next_day_line("Invented office", *days, office.attacks(1), work)]
+    halves = [work / "first.parquet", work / "later.parquet"]
+    for name, trust_log in CAPTURES:
+        capture = data.parent / "networks" / f"{name}.parquet"
+        flows = pyarrow.parquet.read_table(capture).drop_columns("label")
+        start = flows["start"].to_numpy()
+        middle = np.median(start)
+        for half, rows in zip(halves, (start < middle, start >= middle), strict=True):
+            pyarrow.parquet.write_table(flows.filter(rows), half)
+        planted = {
+            source: [each | {"start": each["start"] - START + middle} for each in records]
+            for source, records in office.attacks(0).items()
+        }
+        home = catalogue_entry(capture)["home"]
+        lines.append(next_day_line(name, *halves, planted, work, home, trust_log=trust_log))
+    header = ("Log", "Later alerts", "Later flows called attacks", "Of 6 planted attacks, found")
+    return Figures("The next day", (*header, "Estimated loss"), lines)
 
 
 def million(data, work):
@@ -206,7 +243,7 @@ def million(data, work):
 
 
 def main():
-    parts = {each.__name__: each for each in (labelled, benign, zeek, million)}
+    parts = {each.__name__: each for each in (next_day, labelled, benign, million)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)

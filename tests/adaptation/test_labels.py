@@ -7,7 +7,8 @@ from tests.support.exporters import as_suricata, to_csv, to_ndjson, to_zeek_log,
 from flowsieve import Detector
 from flowsieve.cli.main import main
 from flowsieve.errors import FlowsieveError
-from flowsieve_training.adaptation.labels import UNNAMED, read_labelled
+from flowsieve_training.adaptation.labels import NO_LABEL, UNNAMED
+from flowsieve_training.adaptation.user_flows import read_user_flows
 
 FLOWS = [zeek_flow(number) for number in range(10)]
 
@@ -19,12 +20,12 @@ def bundle():
 
 def read(bundle, *paths, **settings):
     """Give each labelled flow's number and what it was taken for."""
-    labelled = read_labelled(bundle, paths, settings)
+    labelled = read_user_flows(bundle, labelled=paths, label_settings=settings)
     names = {0: "benign", UNNAMED: "unnamed"}
     names |= {at: f"{each.name}/{each.family}" for at, each in enumerate(labelled.classes, 1)}
-    column = [each.name for each in bundle.manifest.inputs].index("bytes_out")
-    numbers = (labelled.flows.features[:, column] - FLOWS[0]["orig_ip_bytes"]).tolist()
-    return {n: names[label] for n, label in zip(numbers, labelled.flows.labels, strict=True)}
+    numbers = (labelled.traffic.flows["bytes_out"] - FLOWS[0]["orig_ip_bytes"]).tolist()
+    pairs = zip(numbers, labelled.labels, strict=True)
+    return {number: names[label] for number, label in pairs if label != NO_LABEL}
 
 
 def written(path, content):

@@ -27,6 +27,9 @@ def is_verdict_file(file: Path, target: Target) -> bool:
     """Tell verdicts alone from flows that have a verdict column."""
     if not has_columns(header := first_row(file), "verdict"):
         return False
+    # `classify --output` has each flow's counters too, but not the flows around it.
+    if has_columns(header, "file", "record"):
+        return True
     try:
         Planner((target,)).for_header(header)
     except NoFittingBundleError:

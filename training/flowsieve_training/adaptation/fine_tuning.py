@@ -17,6 +17,8 @@ _BATCH = 256
 _BATCHES_PER_CALL = 50
 _ROUNDS = 4
 _LEARNING_RATE = 2e-3
+# A first layer that moves any faster forgets attacks that are not being shown.
+_WHOLE_DETECTOR_RATE = 7e-4
 # No row is drawn more than this many times as often as a well-learnt one of its group.
 _MOST_EMPHASIS = 100
 
@@ -50,7 +52,7 @@ class FineTuner:
         rate = keras.optimizers.schedules.CosineDecay(
             0.0,
             (_ROUNDS * calls - 0.5) * _BATCHES_PER_CALL,
-            warmup_target=_LEARNING_RATE,
+            warmup_target=_WHOLE_DETECTOR_RATE if whole and stage == "binary" else _LEARNING_RATE,
             warmup_steps=_BATCHES_PER_CALL // 2,
         )
         losses = keras.losses

@@ -83,13 +83,14 @@ class _OwnLabels(Connections):
                 found if self.reads == "portable" else AttackClass(name=UNKNOWN, family="unknown")
             )
         if (published := cic_labels.attack_class(name)).family != UNKNOWN:
-            # A portable bundle's classes are whole families.
+            # A portable bundle cannot tell the tools of one family apart.
             by_family = AttackClass(name=published.family, family=published.family)
             return by_family if self.reads == "portable" else published
         guessed = super().label(name, detail, attack)
         if not isinstance(guessed, AttackClass):
             return guessed
         families: dict[str, Family] = {each: each for each in get_args(Family) if each != UNKNOWN}
+        name = families.get(name.casefold(), name)
         return AttackClass(name=name, family=families.get(family.casefold(), guessed.family))
 
 
