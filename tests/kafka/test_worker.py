@@ -247,7 +247,7 @@ def test_a_worker_is_unready_while_a_commit_stalls_or_the_brokers_are_away():
 
             topics.send(scan(range(10)))
             wait_until(lambda: topics.committed() == 10)
-            cluster.delay_next(cluster.OFFSET_COMMIT, 6)
+            cluster.delay_next(cluster.OFFSET_COMMIT, 8)
             topics.send(scan(range(10, 20)))
             wait_until(lambda: "do not answer a commit" in readiness().text)
             wait_until(lambda: readiness().status_code == 200 and topics.committed() == 20)

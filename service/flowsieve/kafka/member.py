@@ -12,6 +12,9 @@ from flowsieve.flows.limits import BATCH_RECORDS
 from flowsieve.kafka import metrics
 from flowsieve.kafka.clients import REQUEST_SECONDS, SILENCE_SECONDS, Clients, UnansweredError
 
+# Longer than a rebalance usually holds a commit up.
+_STALL_SECONDS = 5
+
 log = logging.getLogger(__name__)
 
 
@@ -20,6 +23,8 @@ class Member:
         self.topic = topic
         how = {"group.id": group, "on_commit": self._on_commit, "enable.partition.eof": True}
         self.consumer = clients.consumer(**how)
+        # During a rebalance the member's own connection to the coordinator answers nothing.
+        self._observer = clients.consumer(**{"group.id": group})
         self.gathered: list[Message] = []
         """What `gather` has so far, which a rebalance must deal with first."""
         self._committing_since: float | None = None
@@ -32,7 +37,7 @@ class Member:
     @property
     def is_stalled(self) -> bool:
         since = self._committing_since
-        return since is not None and monotonic() - since > SILENCE_SECONDS
+        return since is not None and monotonic() - since > _STALL_SECONDS
 
     def gather(self, seconds: float, most_bytes: int) -> bool:
         """Give whether more is waiting. The end of a partition comes as a message with an error."""
@@ -62,7 +67,8 @@ class Member:
     def committed(self, numbers: Iterable[int], seconds: float) -> list[TopicPartition]:
         asked = [TopicPartition(self.topic, number) for number in numbers]
         with self._asking():
-            return _without_errors(self.consumer.committed(asked, seconds)) if asked else []
+            self._observer.poll(0)  # Its log lines would pile up.
+            return _without_errors(self._observer.committed(asked, seconds)) if asked else []
 
     def offsets_at(
         self, numbers: Iterable[int], milliseconds: int, seconds: float = SILENCE_SECONDS
@@ -88,12 +94,18 @@ class Member:
             self.consumer.commit(offsets=listed, asynchronous=True)
 
     def await_commit(self) -> None:
-        while self.is_committing and not self.is_stalled:
+        deadline = monotonic() + 1
+        while self.is_committing and monotonic() < deadline:
             self.gather(0.02, 1)
 
     def close(self) -> None:
         """Closing waits for a commit under way, which a stalled broker never answers."""
-        closing = threading.Thread(target=self.consumer.close, name="closing", daemon=True)
+
+        def close_both() -> None:
+            self._observer.close()
+            self.consumer.close()
+
+        closing = threading.Thread(target=close_both, name="closing", daemon=True)
         closing.start()
         closing.join(1 if self.is_stalled else REQUEST_SECONDS / 4)
 
