@@ -45,6 +45,7 @@ CAPTURES = (
     ("m57-office", False),
     ("doh-normal", False),
     ("iot-home-week", False),
+    ("iot-home-week", True),
     ("mta-trickbot-week", False),
 )
 
@@ -187,13 +188,12 @@ def next_day_line(name, first, later, planted, work, home=(), *, trust_log=False
 
 def next_day(data, work):
     """An invented office's two days, and real captures cut in two by time."""
-    days = [office.write_log(work / f"{day}.csv", office.ordinary_day(day)) for day in (0, 1)]
-    lines = [next_day_line("Invented office", *days, office.attacks(1), work)]
+    lines = []
     halves = [work / "first.parquet", work / "later.parquet"]
     for name, trust_log in CAPTURES:
         capture = data.parent / "networks" / f"{name}.parquet"
         flows = pyarrow.parquet.read_table(capture).drop_columns("label")
-        start = flows["start"].to_numpy()
+        start = flows["start"].cast(pa.int64()).to_numpy() / 1e6
         middle = np.median(start)
         for half, rows in zip(halves, (start < middle, start >= middle), strict=True):
             pyarrow.parquet.write_table(flows.filter(rows), half)
@@ -203,6 +203,8 @@ def next_day(data, work):
         }
         home = catalogue_entry(capture)["home"]
         lines.append(next_day_line(name, *halves, planted, work, home, trust_log=trust_log))
+    days = [office.write_log(work / f"{day}.csv", office.ordinary_day(day)) for day in (0, 1)]
+    lines.append(next_day_line("Invented office", *days, office.attacks(1), work))
     header = ("Log", "Later alerts", "Later flows called attacks", "Of 6 planted attacks, found")
     return Figures("The next day", (*header, "Estimated loss"), lines)
 

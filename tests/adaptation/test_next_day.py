@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from contextlib import redirect_stdout
 
 import numpy as np
@@ -96,6 +97,7 @@ def test_the_output_says_which_incidents_were_learnt(work):
         assert f" {attacker} " in rest
         assert f" {attacker} " not in learnt
     assert "marked as benign" in learnt
+    assert re.search(rf"only by the new bundle.*unknown [^\n]*{THIEF}", rest, re.DOTALL)
     assert "marked as an attack" in rest
     assert "2 of 2 decided incidents" in rest
     figures = json.loads((work / "site/manifest.json").read_text())["results"]["adaptation"]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from flowsieve.arrays import Matrix
-from flowsieve.context.records import Records
+from flowsieve.context.records import DAY, HOUR, Records
 from flowsieve.detection.bundle import Bundle
 from flowsieve.detection.detector import select_inputs
 from flowsieve.schema import Input
@@ -17,6 +17,7 @@ from flowsieve_training.core.task import Part
 
 _SIMULATED_SITES, _PLANTINGS, _MOST_PLANTED_AMONG = 10, 6, 300_000
 _OLDEST, _YOUNGEST = 30, 0.5
+_MOST_OTHER_HOSTS = 4
 _LEAST_CHANGE, _MOST_CHANGE = 1.7, 12
 
 # These grow for as long as the context runs, and the next ones until they level off.
@@ -70,6 +71,15 @@ class Variations:
         self._multiply(rows, ("source_age_at_first_contact",), older)
         for names in (_SIZES_OUT, _SIZES_BACK, ("duration",)):
             self._multiply(rows, names, self._factors(count, 0.95, 1.05))
+        return rows
+
+    def as_it_spreads(self, rows: Matrix) -> Matrix:
+        """The same attack when other hosts have gone to its peer before."""
+        rows, later = rows.copy(), self._half(len(rows))
+        others = later * self._random.integers(1, _MOST_OTHER_HOSTS + 1, len(rows))
+        rows[:, self._columns(_CLIENTS)] += others[:, None].astype(np.float32)
+        earlier = later * self._factors(len(rows), HOUR, _OLDEST * DAY)
+        rows[:, self._columns(("service_age",))] += earlier[:, None].astype(np.float32)
         return rows
 
     def of_other_software(self, rows: Matrix) -> Matrix:

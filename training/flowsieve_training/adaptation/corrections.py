@@ -48,6 +48,9 @@ class Corrections:
                 raise TrainingDataError(f"{file}: {next(iter(flows.errors.values()))}")
             columns = {name: flows.table.text(name) for name in (*_ANSWERS[1:], *_PLACE)}
             columns |= {"verdict": flows.table.text(flows.plan.scored[0]), "id": _ids(flows)}
+            if flows.endpoints:  # The columns of `classify --output` make a feed.
+                ports = pa.array(flows.endpoints.source_port, from_pandas=True)
+                columns["source_port"] = ports.cast(pa.string())
             batches.append(pa.table(columns))
         if not batches:
             raise TrainingDataError(f"{file} has no verdicts")

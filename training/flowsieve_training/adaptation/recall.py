@@ -7,6 +7,7 @@ import numpy as np
 
 from flowsieve.arrays import Floats, Indexes, Mask, Matrix
 from flowsieve.detection.manifest import Manifest
+from flowsieve.incidents.kinds import SURE_SCORE
 
 # A handful of rows cannot speak for the whole of a common class.
 _FEWEST_ROWS = 100
@@ -27,6 +28,9 @@ class KnownAttacks:
         flows = old.profile.class_flows if old.profile else {}
         names = {label: attack.name for label, attack in enumerate(old.classes, 1)}
         attacks = labels != 0
+        if old.reads_context:
+            # Only these open incidents. Of the barely found, any retraining loses some by chance.
+            attacks &= before >= SURE_SCORE
         classes = {
             names.get(label, "unnamed attacks"): labels[attacks] == label
             for label in np.unique(labels[attacks]).tolist()

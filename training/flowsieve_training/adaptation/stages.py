@@ -162,7 +162,7 @@ def _behaviour_groups(
         with_label(later(mistaken), 0, 2),
         unchanged(vary.of_other_software(later(mistaken)), 3),
         with_label(_at_most(taught, _MOST_LOG_ROWS, random), 1, 1),
-        with_label(later(missed), 1, 1.5),
+        with_label(vary.as_it_spreads(later(missed)), 1, 2),
         unchanged(vary.of_other_software(later(missed)), 1),
         unchanged(plain, 1.5),
         unchanged(later(plain), 0.5),
@@ -201,9 +201,11 @@ def tune_multiclass(
     first_new = len(bias) - 1
     places = [first_new] * (classes - first_new)
     # A new output starts a little below "none of these", which is what its flows were so far.
+    # If the network never gives that answer, it starts below the average class.
+    like = slice(-1, None) if kernel[:, -1].any() else slice(-1)
     widened = (
-        np.insert(kernel, places, kernel[:, -1:], axis=1),
-        np.insert(bias, places, bias[-1] - _NEW_CLASS_HANDICAP),
+        np.insert(kernel, places, kernel[:, like].mean(axis=1, keepdims=True), axis=1),
+        np.insert(bias, places, bias[like].mean() - _NEW_CLASS_HANDICAP),
     )
     weights = replace(weights, dense=(*weights.dense[:-1], widened))
     tuner = FineTuner(weights, "multiclass", _draws(len(named)), seed, whole=by_behaviour)
@@ -217,7 +219,7 @@ def tune_multiclass(
         answers[:, first_new:classes] = 0
         return Group(features, answers / answers.sum(axis=1, keepdims=True), share)
 
-    everything = np.vstack([replay.features, labelled.features])
+    everything = replay.features if by_behaviour else _joined(replay, labelled).features
     groups = [
         with_label(named, 1.5),
         with_label(_variants(named, random), 0.5),
@@ -236,9 +238,8 @@ def _with_variations(
     """A behaviour model's types must hold on later days, and on more attacks than it replays."""
     named = data.labelled.take(data.labelled.labels > 0)
     drawn = named.take(random.integers(len(named), size=_VARIED_ROWS // 4))
-    varied = Variations(bundle.manifest.inputs, random).on_another_day(
-        drawn.features, _donors(data)
-    )
+    vary = Variations(bundle.manifest.inputs, random)
+    varied = vary.as_it_spreads(vary.on_another_day(drawn.features, _donors(data)))
     return replace(
         data,
         labelled=_joined(data.labelled, Part(varied, drawn.labels)),
