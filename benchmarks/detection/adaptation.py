@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from tests.support import office
+from tests.support import small_office as office
 from tests.support.traffic import START
 
 from flowsieve.detection.bundle import Bundle, find_bundles

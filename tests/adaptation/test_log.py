@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from tests.support import office
+from tests.support import small_office as office
 from tests.support.exporters import START, to_zeek_log, zeek_flow
-from tests.support.office import DESKS, timer, write_log
+from tests.support.small_office import DESKS, timer, write_log
 from tests.support.traffic import POLL, SYN, flows, host, spoofed_flood
 
 from flowsieve import Detector

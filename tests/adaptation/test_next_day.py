@@ -7,8 +7,8 @@ from contextlib import redirect_stdout
 
 import numpy as np
 import pytest
-from tests.support import office
-from tests.support.office import AGENTS, DESKS, LICENSED, write_log
+from tests.support import small_office as office
+from tests.support.small_office import AGENTS, DESKS, LICENSED, write_log
 
 from flowsieve import Detector, Pipeline
 from flowsieve.cli.main import main

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from tests.support.office import write_log
+from tests.support.small_office import write_log
 from tests.support.traffic import DOWNLOAD, POLL, SYN, flows, host, port_scan
 
 from flowsieve import Detector
