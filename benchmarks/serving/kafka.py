@@ -2,7 +2,7 @@
 
 python -m benchmarks.serving.kafka [--flows 400000] [CASE...]
 
-The flows are invented, and wait in the topic before the worker joins. The cluster is librdkafka's
+The flows are invented, and are sent once the worker has started. The cluster is librdkafka's
 built-in one, in this process, unless FLOWSIEVE_TEST_BROKERS names a real one.
 """
 
@@ -11,11 +11,10 @@ import time
 
 import msgspec
 import psutil
-from confluent_kafka import TopicPartition
 from tests.support.exporters import as_goflow2, as_suricata, zeek_flow, zeek_probe
 from tests.support.flows import mixed
 from tests.support.kafka import PARTITIONS, Topics, any_cluster
-from tests.support.observing import memory_mb, metric, wait_until
+from tests.support.observing import memory_mb, metric, wait_until, wait_until_compiled
 
 CIC_RECORDS = mixed(100)
 
@@ -42,17 +41,15 @@ def measure(cluster, make, per_message, flows):
     # The built-in cluster keeps 5 MB of a partition, so the input is compressed.
     topics = Topics(cluster, **{"linger.ms": 200, "queue.buffering.max.messages": flows})
     encode, share = msgspec.json.Encoder().encode_lines, flows // PARTITIONS
-    for partition in range(PARTITIONS):
-        starts = range(partition * share, (partition + 1) * share, per_message)
-        values = (encode(map(make, range(start, start + per_message))) for start in starts)
-        topics.send(values, partition, f"sensor-{partition}")
-    messages = len(starts) * PARTITIONS
-    with topics.consumer() as consumer:
-        first, _ = consumer.get_watermark_offsets(TopicPartition(topics.name, 0), 10)
-        assert first == 0, "the cluster cannot keep this many flows"
-    with topics.worker("--checkpoint-seconds=5") as worker:
+    starts = range(0, share, per_message)
+    values = [encode(map(make, range(start, start + per_message))) for start in starts]
+    messages = len(values) * PARTITIONS
+    with topics.worker("--checkpoint-seconds=5", "--merge-seconds=1") as worker:
+        wait_until_compiled(worker)
         process = psutil.Process(worker.process.pid)
         cpu = sum(process.cpu_times()[:2])
+        for partition in range(PARTITIONS):
+            topics.send(values, partition, f"sensor-{partition}")
         # Asking costs the worker time, so ask seldom.
         wait_until(lambda: time.sleep(0.5) or topics.committed() == messages, 300)
         cpu, memory = sum(process.cpu_times()[:2]) - cpu, memory_mb(worker)

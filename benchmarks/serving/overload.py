@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import psutil
 import uvloop
 from tests.support.exporters import to_ndjson, zeek_flow
-from tests.support.observing import memory_mb, metric, request_head
+from tests.support.observing import memory_mb, metric, request_head, wait_until_compiled
 from tests.support.server import running_server
 
 from flowsieve.http.listener import allow_many_connections
@@ -119,6 +119,7 @@ def main():
     server_core, *others = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [server_core])
     with running_server("--alerts=none") as server:
+        wait_until_compiled(server)
         os.sched_setaffinity(0, others)
         uvloop.run(compare(server, args))
 
