@@ -14,3 +14,13 @@ def chromium():
         # Only loopback resolves, so that not even the browser's own services reach outside.
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         yield playwright.chromium.launch(executable_path=program, args=[offline])
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def downloaded(page, name):
+    with page.expect_download() as started:
+        button(page, name).first.click()
+    return started.value.path().read_text("utf-8-sig")

@@ -1,32 +1,37 @@
-"""Make docs/images/console.png from invented flows: python -m tests.console.screenshot"""
+"""Make docs/images/console.png from the demo: python -m tests.console.screenshot"""
 
 import io
-import math
 from pathlib import Path
 
 from PIL import Image
 from tests.console.browser import chromium
-from tests.support import traffic
 from tests.support.server import running_server
-from tests.support.traffic import DOWNLOAD, OUTSIDER, SYN, at_random, flows, host
 
 PICTURE = Path(__file__).parents[2] / "docs/images/console.png"
-ATTACKS = {
-    2: traffic.background(),
-    5: traffic.port_scan(1000, source="10.0.4.31", destination="10.0.0.20", at=900),
-    8: flows(90, SYN, at_random(20), "10.0.7.18", OUTSIDER, 4444, id=lambda n: f"Cq4Tz{n}xKd2"),
-    11: flows(9000, SYN, 0.002, source=host, destination="10.0.0.80", port=443),
-}
+WIDTH, GAP = 1200, 16
 
 if __name__ == "__main__":
-    with running_server("--alerts", "none") as server, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1200, "height": 400})
-        page.goto(server.url)
-        for turn in range(36):
-            count = round(3000 + 900 * math.sin(turn / 3))
-            records = flows(count, DOWNLOAD, 0.01, destination=host, port=443, at=turn * 60)
-            server.client.post("/classify", json=records + ATTACKS.get(turn - 22, []))
-            page.wait_for_timeout(400)
-        page.locator("summary", has_text="botnet").click()
-        picture = Image.open(io.BytesIO(page.screenshot(full_page=True)))
-    picture.quantize(128, Image.Quantize.FASTOCTREE).save(PICTURE, optimize=True)
+    with running_server(command="demo") as server, chromium() as browser:
+        page = browser.new_page(viewport={"width": WIDTH, "height": 1000})
+
+        def picture(top, last):
+            """From `top` to the foot of the element `last`."""
+            box = page.locator(last).first.bounding_box()
+            clip = {
+                "x": 0,
+                "y": top,
+                "width": WIDTH,
+                "height": box["y"] + box["height"] + GAP - top,
+            }
+            return Image.open(io.BytesIO(page.screenshot(clip=clip)))
+
+        page.goto(server.url, wait_until="networkidle")
+        hosts = picture(0, ".card")
+        page.goto(f"{server.url}/#/incidents")
+        page.get_by_role("link", name="Beacon").click()
+        page.get_by_text("Next new incident").wait_for()
+        beacon = picture(page.locator(".heading").bounding_box()["y"] - 4, ".columns > div > .card")
+    both = Image.new("RGB", (WIDTH, hosts.height + GAP + beacon.height), hosts.getpixel((0, 100)))
+    both.paste(hosts)
+    both.paste(beacon, (0, hosts.height + GAP))
+    both.quantize(256, Image.Quantize.FASTOCTREE).save(PICTURE, optimize=True)

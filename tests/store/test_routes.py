@@ -73,6 +73,8 @@ def test_filters(client, few, monkeypatch):
         "": [4, 3, 2, 1, 0],
         "host=&family=&severity=&status=&triage=&since=&until=&limit=&cursor=": [4, 3, 2, 1, 0],
         "order=oldest": [0, 1, 2, 3, 4],
+        "listed_under=10.0.0.9": [2],
+        "listed_under=none": [],
         "order=severity": [1, 4, 0, 3, 2],
         "host=10.0.0.9": [2, 0],
         "host=10.0.0.67": [4],
@@ -171,6 +173,20 @@ def test_hosts_are_ranked_by_what_still_needs_a_decision(client):
         *("10.0.7.7", "10.0.7.8", "10.0.0.66"),
     ]
     assert ranked("triage=false-positive") == ["10.0.0.66"]
+
+
+@pytest.mark.parametrize("few", [1, 2000])
+def test_a_ranked_host_has_the_reason_of_its_most_urgent_incident_or_lead(client, few, monkeypatch):
+    monkeypatch.setattr(search, "_FEW", few)
+    commit(client.store, incident(6, severity="critical", reason="Worse."))
+
+    def reasons(network):
+        return [each["reason"] for each in client.get(f"/hosts?host={network}").json()["hosts"]]
+
+    assert reasons("10.0.0.64/30") == ["Worse.", INCIDENTS[4]["reason"]]
+    client.patch(path(6), json={"triage": "acknowledged"})
+    assert reasons("10.0.0.64/30")[0] == INCIDENTS[0]["reason"]
+    assert reasons("10.0.7.7") == [LEADS[1]["reason"]]
 
 
 def test_a_hosts_page(client):

@@ -2,9 +2,11 @@
 
 import argparse
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 from flowsieve.cli.classifying.inputs import Inputs, add_input_arguments, open_pipeline
 from flowsieve.cli.classifying.output import STANDARD_OUTPUT, Output
+from flowsieve.cli.classifying.report import Report
 from flowsieve.cli.classifying.results import Results
 from flowsieve.errors import FlowsieveError
 
@@ -26,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Return 1 if some input could not be read to its end, or none had a flow in it."""
     _check(args)
+    report = args.report and Report(args.report)
     with ExitStack() as stack:
         output = None
         if args.output:
@@ -45,19 +48,25 @@ def run(args: argparse.Namespace) -> int:
             )
         for batch, verdicts in stack.enter_context(closing(batches)):
             results.add(batch, verdicts)
+            if report:
+                report.add(batch, verdicts)
         failed = inputs.failed or (results.summary.found_no_flows and not args.follow)
         if output:
             output.finish(failed=failed)
         if results.summary.verdicts.total() or not inputs.failed:
             results.finish(pipeline)
+            if report:
+                report.save(pipeline, inputs.errors)
     return int(failed)
 
 
 def _check(args: argparse.Namespace) -> None:
     wants_incidents = args.incidents or "alerts" in args
-    if "allow" in args and not (wants_incidents or "state_dir" in args):
+    if "allow" in args and not (wants_incidents or args.report or "state_dir" in args):
         raise FlowsieveError("--allow applies to incidents: add --incidents")
     if args.no_context and wants_incidents:
         raise FlowsieveError("--no-context remembers nothing, so it gives no incidents or alerts")
+    if args.report and args.output and args.report.resolve() == Path(args.output).resolve():
+        raise FlowsieveError("--report and --output need a file each")
     if args.incidents and args.output == STANDARD_OUTPUT:
         raise FlowsieveError("--incidents prints to standard output: give --output a file")

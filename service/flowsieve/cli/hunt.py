@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 
 from flowsieve.cli.classifying.inputs import Inputs, add_input_arguments, open_pipeline
+from flowsieve.cli.classifying.report import Report
 from flowsieve.cli.classifying.summary import Summary
 from flowsieve.cli.printing import json_lines, print_lines, warn
 
@@ -29,16 +30,21 @@ def count(text: str) -> int:
 
 def run(args: argparse.Namespace) -> int:
     summary, addressed = Summary(detailed=False, explained=False), False
+    report = args.report and Report(args.report)
     with open_pipeline(args) as pipeline:
         inputs = Inputs(args, pipeline)
         with closing(inputs.read()) as batches:
             for batch, verdicts in batches:
                 summary.add(batch, verdicts)
+                if report:
+                    report.add(batch, verdicts)
                 ends = verdicts.flows.endpoints
                 addressed |= ends is not None and ends.source.null_count < len(verdicts)
         leads = pipeline.leads()
         if inputs.failed and not summary.verdicts.total():
             return 1
+        if report:
+            report.save(pipeline, inputs.errors)
         if sys.stdout.isatty():
             from flowsieve.cli.classifying.terminal import print_leads
 

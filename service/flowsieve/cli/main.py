@@ -23,6 +23,7 @@ _TRAINING = "flowsieve_training.commands"
 
 COMMANDS = {
     "serve": Command("flowsieve.cli.serve", "classify flows over HTTP"),
+    "demo": Command("flowsieve.cli.demo", "serve the console with an invented day of traffic"),
     "classify": Command("flowsieve.cli.classify", "classify files, folders or captures"),
     "hunt": Command("flowsieve.cli.hunt", "rank the suspicious conversations in files or folders"),
     "stream": Command("flowsieve.cli.stream", "classify flows from Kafka", "kafka"),

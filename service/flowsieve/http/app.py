@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 
 from flowsieve.http import console, schemas
 from flowsieve.http.access import Access
+from flowsieve.http.analysis import add_analysis_route
 from flowsieve.http.classify import Classify
 from flowsieve.http.gate import Gate
 from flowsieve.http.incident_routes import add_incident_routes
@@ -115,5 +116,6 @@ def service_app(settings: ServeSettings, pipeline: ServedPipeline, database: Dat
         raise AssertionError("this route only describes what the gate hands to Classify")
 
     add_incident_routes(app, database, pipeline.refresh, pipeline.state.peers)
+    add_analysis_route(app, settings, lambda: pipeline.detector)
     app.include_router(console.router)
     return Gate(app, Access(settings), Classify(settings, pipeline))

@@ -22,8 +22,9 @@ _COLUMNS = {
     "leads": ("id", "score", "family", "attack_type", *_WHO, "protocol", *_WHEN, "factors"),
     "hosts": (
         *("host", "site", "at_home", "severity", "families", "incidents", "new", "open"),
-        *("leads", "lead_score", "last_seen"),
+        *("leads", "lead_score", "last_seen", "reason"),
     ),
+    "entries": ("id", "entry", "note", "created", "expires", "from_settings"),
 }
 
 

@@ -4,14 +4,12 @@ import copy
 import logging
 import sqlite3
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from ipaddress import ip_network
 from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Depends, FastAPI, Path, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import IPvAnyAddress
 from starlette.types import Message
@@ -20,7 +18,8 @@ from flowsieve.errors import FlowsieveError
 from flowsieve.http import incident_schemas as schemas
 from flowsieve.http.exports import download
 from flowsieve.http.openapi import store_responses
-from flowsieve.http.problems import RefusalError, problem, problem_for
+from flowsieve.http.problem_route import Handler, ProblemRoute
+from flowsieve.http.problems import RefusalError, problem
 from flowsieve.incidents.allow import Entry
 from flowsieve.incidents.changes import Record
 from flowsieve.incidents.notices import StoredIncident
@@ -36,24 +35,15 @@ _LATEST_EXPIRY = 2**33
 _OR_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}
 
 
-class _Route(APIRoute):
-    """Bounds the body, and answers every error as a problem."""
+class _Route(ProblemRoute):
+    """Bounds the body."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def guarded(request: Request) -> Response:
-            try:
-                return await handle(await _with_small_body(request))
-            except RequestValidationError as error:
-                return problem(400, _first_fault(error))
-            except sqlite3.Error as error:
-                log.error("a request could not use the store", extra={"error": str(error)})
-                return problem(503, f"the store cannot be used: {error}")
-            except FlowsieveError as error:
-                return problem_for(error)
-
-        return guarded
+    async def handle_with(self, handle: Handler, request: Request) -> Response:
+        try:
+            return await handle(await _with_small_body(request))
+        except sqlite3.Error as error:
+            log.error("a request could not use the store", extra={"error": str(error)})
+            return problem(503, f"the store cannot be used: {error}")
 
 
 def add_incident_routes(
@@ -153,9 +143,12 @@ def _add_triage(router: APIRouter, database: Database) -> None:
 def _add_allow_entries(
     router: APIRouter, database: Database, refresh: Callable[[], object]
 ) -> None:
-    @router.get("/allow", response_model=schemas.AllowEntries)
-    def list_allow_entries() -> Response:
-        return _reply({"entries": list(map(_shown, triage.entries(database, time.time())))})
+    @router.get("/allow", response_model=schemas.AllowEntries, responses=_OR_CSV)
+    def list_allow_entries(query: Annotated[schemas.AllowQuery, Query()]) -> Response:
+        entries = list(map(_shown, triage.entries(database, time.time())))
+        if query.export:
+            return download("entries", query.export, lambda *_: search.Page(entries, 0, None))
+        return _reply({"entries": entries})
 
     @router.post("/allow", response_model=schemas.AllowEntry, status_code=201)
     def add_allow_entry(new: schemas.NewAllowEntry) -> Response:
@@ -209,13 +202,3 @@ async def _with_small_body(request: Request) -> Request:
         return {"type": "http.request", "body": bytes(body)}
 
     return Request(request.scope, receive)
-
-
-def _first_fault(error: RequestValidationError) -> str:
-    fault = error.errors()[0]
-    where = next((part for part in fault["loc"][1:] if isinstance(part, str)), fault["loc"][0])
-    if fault["type"] == "extra_forbidden":
-        return f"'{where[:64]}' is not known here; /docs lists what is"
-    if isinstance(fault.get("input"), bytes):
-        return "send the body as `Content-Type: application/json`"
-    return f"{where}: {fault['msg'].removeprefix('Value error, ')[:300]}"

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from flowsieve.incidents.notices import Severity, Status, Triage
-from flowsieve.incidents.store.search import Filter, Order
+from flowsieve.incidents.store.search import NO_HOST, Filter, Order
 from flowsieve.schema import Family
 
 MOST_IDS = 1000
@@ -55,13 +55,13 @@ class LeadQuery(SiteQuery):
     )
 
     def as_filter(self) -> Filter:
-        lists = self.model_dump(include={"id", "family", "severity", "status", "triage", "allowed"})
+        as_given = {"id", "family", "severity", "status", "triage", "allowed", "listed_under"}
         return Filter(
             host=[ip_network(each) for each in self.host],
             site=[self.site] if self.site else [],
             since=self.since.timestamp() if self.since else None,
             until=self.until.timestamp() if self.until else None,
-            **lists,
+            **self.model_dump(include=as_given),
         )
 
 
@@ -74,6 +74,13 @@ class HostQuery(LeadQuery):
 
 class IncidentQuery(HostQuery):
     order: Order = Field("newest", description="`newest` and `oldest` go by `first_seen`.")
+    listed_under: str | None = Field(
+        None, max_length=64, description=f"An incident's `host`, or `{NO_HOST}` if it has none."
+    )
+
+
+class AllowQuery(_Closed):
+    export: Literal["csv", "json"] | None = Field(None, description="Download them as a file.")
 
 
 class Decision(_Closed):
@@ -211,6 +218,7 @@ class RankedHost(_Closed):
     leads: int
     lead_score: float | None = Field(description="Of its best lead.")
     last_seen: datetime
+    reason: str | None = Field(description="Of its most urgent incident, or else of its best lead.")
 
 
 class _Page(_Closed):

@@ -6,9 +6,10 @@ import socket
 import ssl
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -98,12 +99,15 @@ def serve(
     server.run(sockets())
 
 
-def serve_alone(settings: ServeSettings) -> None:
+def serve_alone(settings: ServeSettings, files: Sequence[Path] = ()) -> None:
+    """`files` are read before the first request."""
     models = load_models(settings)
     sockets = listen(settings)
     compile_in_background()
     with state_for(settings, sockets[0]) as state:
         pipeline = ServedPipeline(models, state)
+        if files:
+            pipeline.add_file(*files)
         with pipeline.running(), Inputs(settings).running(pipeline):
             serve(settings, pipeline, state.store.database, lambda: sockets)
 

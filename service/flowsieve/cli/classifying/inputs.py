@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -24,6 +25,7 @@ from flowsieve.runtime.sites import checked_site
 
 Judged = tuple[Batch, Verdicts]
 _FILES_NAMED = 3
+_ERRORS_KEPT = 100
 _COMMIT_SECONDS = 0.9
 _COMMIT_RECORDS = 1_000_000
 
@@ -39,6 +41,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", metavar="NAME|DIR", help="the bundle to use (default: whichever fits the feed)")
     add("--device", choices=get_args(Device), default="auto", help="default: auto")
     add("--site", default="", metavar="NAME", help="the network that the flows are from")
+    add("--report", type=Path, metavar="FILE.html", help="write the console's views as one page")
     add_pipeline_options(parser)
 
 
@@ -47,7 +50,7 @@ def open_pipeline(args: argparse.Namespace, *, context: bool = True) -> Pipeline
 
 
 class Inputs:
-    """An error ends its own file alone. It is printed at once, and sets `failed`."""
+    """An error ends its own file alone. It is printed at once, and kept in `errors`."""
 
     def __init__(self, args: argparse.Namespace, pipeline: Pipeline) -> None:
         self._paths: list[str] = args.paths
@@ -57,7 +60,11 @@ class Inputs:
         self.on_notices: Callable[[list[Record]], None] = lambda _: None
         self._stop = Event()
         self._progress = Progress()
-        self.failed = False
+        self.errors: deque[str] = deque(maxlen=_ERRORS_KEPT)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.errors)
 
     @property
     def are_several(self) -> bool:
@@ -162,7 +169,7 @@ class Inputs:
             self._uncommitted, self._committed_at = 0, monotonic()
 
     def _fail(self, error: FlowsieveError) -> None:
-        self.failed = True
+        self.errors.append(str(error))
         warn(f"flowsieve: {error}")
 
 

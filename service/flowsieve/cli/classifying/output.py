@@ -12,14 +12,14 @@ from typing import BinaryIO, cast
 import msgspec
 import pyarrow as pa
 
-from flowsieve.cli.classifying.verdict_table import SCHEMA, as_csv, as_lines, as_table
-from flowsieve.cli.printing import warn
+from flowsieve.cli.printing import json_lines, warn
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.limits import BATCH_BYTES, MAX_RECORD_BYTES
 from flowsieve.flows.sources.batches import Batch
 from flowsieve.flows.sources.files import STANDARD_INPUT
 from flowsieve.outputs import check_replaceable, replacing, writing
+from flowsieve.runtime.verdict_table import SCHEMA, as_csv, as_records, as_table
 
 STANDARD_OUTPUT = "-"
 _CSV, _PARQUET, _GZIP = ".csv", ".parquet", ".gz"
@@ -78,7 +78,7 @@ class Output(ExitStack):
             elif self._format == _CSV:
                 self._append(as_csv(as_table(batch, verdicts).select(self._columns)))
             else:
-                self._append(as_lines(batch, verdicts))
+                self._append(json_lines(as_records(batch, verdicts)))
 
     def finish(self, *, failed: bool) -> None:
         """What a failed run did classify is kept only where it replaces nothing."""

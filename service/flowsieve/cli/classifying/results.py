@@ -5,13 +5,13 @@ import sys
 
 from flowsieve.cli.classifying.output import STANDARD_OUTPUT, Output
 from flowsieve.cli.classifying.summary import Summary
-from flowsieve.cli.classifying.verdict_table import as_lines
 from flowsieve.cli.printing import json_lines, print_lines
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.sources.batches import Batch
 from flowsieve.flows.sources.merging import has_flows
 from flowsieve.incidents.changes import Record
 from flowsieve.runtime.pipeline import Pipeline
+from flowsieve.runtime.verdict_table import as_records
 
 
 class Results:
@@ -23,7 +23,7 @@ class Results:
         self._output, self._several_files = output, several_files
         self._explain, self._following, self._incidents = args.explain, args.follow, args.incidents
         self._for_people = sys.stdout.isatty() and args.output != STANDARD_OUTPUT
-        self._prints_verdicts = not (self._for_people or output or args.incidents)
+        self._prints_verdicts = not (self._for_people or output or args.incidents or args.report)
         self.has_records = bool(output or self._prints_verdicts)
         """Whether each record's verdict is written somewhere."""
         self.summary = Summary(detailed=self._for_people, explained=self._explain)
@@ -40,7 +40,7 @@ class Results:
             # Only the lines of one log can be matched to its records by their order.
             is_plain = not (batch.from_capture or self._several_files)
             print_lines(
-                json_lines(verdicts.to_results()) if is_plain else as_lines(batch, verdicts)
+                json_lines(verdicts.to_results() if is_plain else as_records(batch, verdicts))
             )
         if self._following and self._for_people and not self._incidents:
             from flowsieve.cli.classifying.terminal import print_attacks

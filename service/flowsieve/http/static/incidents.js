@@ -1,84 +1,72 @@
-import { badge, counted, element, explanation, find, number, table } from "./page.js";
+// The list of incidents, flat or grouped by host, with triage of those that are selected.
 
-const MOST_SHOWN = 200;
-const SEVERITIES = ["critical", "high", "medium", "low"];
-let drawn = new Map();
+import { resolved, useLoaded, useSource } from "./data.js";
+import { Filters, serviceQuery } from "./filters.js";
+import { counted } from "./format.js";
+import { html } from "./libraries.js";
+import { Export, Heading, HostLink, Loaded, Nothing, Pager } from "./parts.js";
+import { href } from "./router.js";
+import { IncidentRows } from "./rows.js";
+import { SelectionBar, useSelection } from "./selection.js";
 
-const moment = (iso) => iso.slice(0, 19).replace("T", " ");
+const PAGE = 50;
+const GROUPS = 12;
+const IN_A_GROUP = 10;
+const NO_HOST = "none";
 
-function endpoint(address, port) {
-  if (port === null || address === null) return address ?? "";
-  return `${address.includes(":") ? `[${address}]` : address}:${port}`;
-}
+/** Where the list was last left, for the way back from an incident. */
+export const lastList = { query: {} };
 
-function hosts({ source, destination, port, evidence }) {
-  if (!evidence.sources && !evidence.destinations) return "no addresses";
-  const target = destination ? endpoint(destination, port) : counted(evidence.destinations, "host");
-  return `${source ?? counted(evidence.sources, "source")} → ${target}`;
-}
-
-function sampleRow(sample) {
-  const ends = [
-    endpoint(sample.source, sample.source_port),
-    endpoint(sample.destination, sample.destination_port),
-  ];
-  const lines = [ends.filter(Boolean).join(" → "), sample.id, sample.community_id].filter(Boolean);
-  return [
-    element("div", "mono", ...lines.map((line) => element("div", "", line))),
-    badge(sample.verdict),
-    explanation(sample.explanation),
-  ];
-}
-
-function facts({ id, technique, first_seen, last_seen, evidence }) {
-  const commonest = (counts) => Object.keys(counts).join(", ");
-  const entries = Object.entries({
-    Seen: `${moment(first_seen)} to ${moment(last_seen)} UTC`,
-    "ATT&CK": technique && `${technique.id} ${technique.name}`,
-    "Top sources": evidence.sources > 1 && commonest(evidence.top_sources),
-    "Top targets": evidence.destinations > 1 && commonest(evidence.top_destinations),
-    Incident: id,
+/** Triage and allow filters are always given, so the hosts are those with matching incidents. */
+async function loadGroups(source, { order, cursor, limit, ...filters }) {
+  const page = await source.get("hosts", { ...filters, cursor, limit: GROUPS });
+  const hosts = page.next_cursor ? page.hosts : [...page.hosts, { host: NO_HOST }];
+  const load = async ({ host, site }) => ({
+    host,
+    site,
+    ...(await source.get("incidents", { ...filters, order, ...(site && { site }), listed_under: host, limit: IN_A_GROUP })),
   });
-  const pair = ([name, value]) => (value ? [element("dt", "", name), element("dd", "", value)] : []);
-  return element("dl", "", ...entries.flatMap(pair));
+  const groups = await Promise.all(hosts.map(load));
+  for (const group of groups) group.incidents = group.incidents.filter(({ site }) => group.host === NO_HOST || site === group.site);
+  return { ...page, groups: groups.filter(({ incidents }) => incidents.length), incidents: groups.flatMap(({ incidents }) => incidents) };
 }
 
-function draw(incident) {
-  const summary = element(
-    "summary",
-    "",
-    badge(incident.status === "open" ? incident.severity : incident.status),
-    element("strong", "", incident.family),
-    element("span", "mono", hosts(incident)),
-    element("span", "quiet", counted(incident.flows, "flow")),
-    element("span", "reason", incident.reason),
-  );
-  const samples = table(["Sample flow", "Verdict", "Why"], incident.samples.map(sampleRow));
-  return element("details", "", summary, facts(incident), samples);
+function Group({ group: { host, site, incidents, total }, route, selection }) {
+  const whole = href(route.path, { ...route.query, group: null, cursor: null, listed_under: host, site });
+  return html`<details open>
+    <summary>
+      ${host === NO_HOST ? html`<strong>No address</strong>` : html`<${HostLink} address=${host} site=${site} />`}
+      ${site && html`<span class="tag">${site}</span>`}<span class="quiet">${counted(total, "incident")}</span>
+      ${total > incidents.length && html`<a href=${whole}>Show all</a>`}
+    </summary>
+    <${IncidentRows} incidents=${incidents} selection=${selection} />
+  </details>`;
 }
 
-function byUrgency(one, other) {
-  const rank = ({ status, severity }) => (status === "open" ? SEVERITIES.indexOf(severity) : 9);
-  return rank(one) - rank(other) || other.last_seen.localeCompare(one.last_seen);
-}
+export function Incidents({ route }) {
+  const source = useSource();
+  lastList.query = route.query;
+  const query = { order: "severity", limit: PAGE, ...serviceQuery(route.query, { withTriage: true }) };
+  const isGrouped = route.query.group === "host";
+  const load = () => (isGrouped ? loadGroups(source, resolved(query)) : source.get("incidents", resolved(query)));
+  const state = useLoaded(load, [source, JSON.stringify(route.query)], source.isLive);
+  const selection = useSelection(state.data?.incidents ?? [], route.query);
+  const group = (each) => html`<${Group} key="${each.host} ${each.site}" group=${each} route=${route} selection=${selection} />`;
 
-export function showIncidents(incidents) {
-  const open = incidents.filter(({ status }) => status === "open").length;
-  const hidden = incidents.length > MOST_SHOWN ? `, the ${MOST_SHOWN} most urgent shown` : "";
-  find("#incident-count").textContent = `${number(open)} open${hidden}`;
-
-  // An unchanged incident keeps its element, and so the reader's selection and focus.
-  const earlier = drawn;
-  drawn = new Map();
-  for (const incident of incidents.toSorted(byUrgency).slice(0, MOST_SHOWN)) {
-    const [known, content] = [earlier.get(incident.id), JSON.stringify(incident)];
-    const node = known?.content === content ? known.node : draw(incident);
-    node.open = known?.node.open ?? false;
-    drawn.set(incident.id, { content, node });
-  }
-  const list = find("#incidents");
-  const nodes = [...drawn.values()].map(({ node }) => node);
-  for (const child of [...list.children]) if (!nodes.includes(child)) child.remove();
-  nodes.forEach((node, at) => list.children[at] === node || list.insertBefore(node, list.children[at] ?? null));
-  if (!nodes.length) list.append(element("p", "quiet", "None so far."));
+  return html`<${Heading} title="Incidents" actions=${html`<${Export} list="incidents" query=${query} />`}>
+      ${route.query.listed_under && `Listed under ${route.query.listed_under === NO_HOST ? "no address" : route.query.listed_under}.`}
+    <//>
+    <${Filters} route=${route} choices=${["family", "severity", "triage", "last", "order", "group"]} />
+    <section class="card">
+      ${selection && html`<${SelectionBar} selection=${selection} />`}
+      <${Loaded} state=${state}>
+        ${(page) => html`${page.groups?.map(group) ?? html`<${IncidentRows} incidents=${page.incidents} selection=${selection} />`}
+          ${!page.incidents.length && html`<${Nothing}>No incident matches.<//>`}
+          <${Pager} route=${route} page=${page} noun=${page.groups ? "host" : "incident"} />`}
+      <//>
+    </section>
+    <p class="keys">
+      <kbd>j</kbd> <kbd>k</kbd> move, <kbd>Enter</kbd> opens, <kbd>/</kbd> filters${selection &&
+      html`, <kbd>x</kbd> selects, <kbd>a</kbd> acknowledges, <kbd>c</kbd> confirms, <kbd>d</kbd> dismisses`}
+    </p>`;
 }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
+import numpy as np
 
 from flowsieve.context.networks import Network
 from flowsieve.errors import UnreadableInputError
@@ -16,6 +17,8 @@ from flowsieve.incidents.store.database import Database
 from flowsieve.times import iso_time
 
 Order = Literal["newest", "oldest", "severity"]
+
+NO_HOST = "none"
 
 # Up to this many matches are cheaper to look up one by one than to find by reading an index.
 _FEW = 2000
@@ -42,6 +45,8 @@ class Filter:
     status: Sequence[str] = ()
     triage: Sequence[str] = ()
     allowed: bool | None = None
+    listed_under: str | None = None
+    """An incident's `host`, or `NO_HOST`."""
 
 
 class Page(NamedTuple):
@@ -49,6 +54,19 @@ class Page(NamedTuple):
     total: int
     cursor: str | None
     """Leads to the next page."""
+
+
+class _Rank(NamedTuple):
+    """Hosts are compared by these, in this order."""
+
+    has_incidents: bool
+    at_home: int
+    new_severity: int
+    severity: int
+    lead: float
+    """The best lead's score. Beside incidents it is rounded, so that their number decides a tie."""
+    incidents: int
+    last: float
 
 
 class _Where:
@@ -68,6 +86,24 @@ class _Where:
         self.text += f" AND ({condition})"
         self.values += values
 
+    def found_by(self, database: Database, networks: Sequence[Network]) -> bool:
+        """Keep the incidents with an address in these networks. True if they are few."""
+        ranges, ends = _within("address", networks)
+        query = f"SELECT json_group_array(number) FROM incident_hosts WHERE {ranges}"
+        listed = database.value(query, ends)
+        numbers = np.array(msgspec.json.decode(listed), np.int64)
+        if len(numbers) < _FEW:
+            self.add("number IN (SELECT value FROM json_each(?))", listed)
+            return True
+        # A byte for each incident. SQLite takes several times as long to build a set for IN.
+        before = int(numbers.min()) - 1
+        marks = np.zeros(numbers.max() - before, np.uint8)
+        marks[numbers - before - 1] = 1
+        self.add(
+            "+number > ? AND substr(?, number - ?, 1) = x'01'", before, marks.tobytes(), before
+        )
+        return False
+
     def one_of(self, column: str, values: Sequence[Any]) -> None:
         if values:
             self.add(f"{column} IN ({','.join('?' * len(values))})", *values)
@@ -77,14 +113,14 @@ def incidents(
     database: Database, wanted: Filter, order: Order, limit: int, cursor: str | None = None
 ) -> Page:
     where = _incidents_where(wanted)
+    has_few = bool(wanted.host) and where.found_by(database, wanted.host)
     columns, cursor_type = _ORDERS[order]
     direction, beyond = ("ASC", ">") if order == "oldest" else ("DESC", "<")
     ordering = ",".join(f"{column} {direction}" for column in columns)
     index = "incidents_by_severity" if order == "severity" else "incidents_by_time"
-    is_narrow = wanted.id or (wanted.host and _has_few_incidents(database, wanted.host))
+    is_narrow = wanted.id or wanted.listed_under or has_few
     table = "incidents" if is_narrow else f"incidents INDEXED BY {index}"
     total = database.value(f"SELECT count(*) FROM {table} WHERE {where.text}", where.values)
-    where = _incidents_where(wanted, row_by_row=total >= _FEW)
     if cursor:
         after = _read_cursor(cursor, cursor_type)
         where.add(f"({','.join(columns)}) {beyond} ({','.join('?' * len(after))})", *after)
@@ -125,7 +161,9 @@ def hosts(database: Database, wanted: Filter, limit: int, cursor: str | None = N
     if not wanted.triage and wanted.allowed is None:
         wanted = replace(wanted, triage=("new", "acknowledged", "confirmed"), allowed=False)
     where, lead_where = _incidents_where(wanted), _leads_where(wanted)
-    source = "incidents INDEXED BY incidents_by_host WHERE host IS NOT NULL"
+    has_few = bool(wanted.host) and where.found_by(database, wanted.host)
+    index = "NOT INDEXED" if has_few else "INDEXED BY incidents_by_host"
+    source = f"incidents {index} WHERE host IS NOT NULL"
     groups = database.rows(
         "SELECT host, site, max(at_home), max(iif(triage = 'new', severity, -1)), max(severity),"
         f" count(*), max(last_seen) FROM {source} AND {where.text} GROUP BY host, site",
@@ -137,21 +175,37 @@ def hosts(database: Database, wanted: Filter, limit: int, cursor: str | None = N
         lead_where.values,
     )
     leads_of = {group[:2]: group[2:] for group in lead_groups}
-    ranks = {group[:2]: (*group[2:5], 0.0, *group[5:]) for group in groups}
+    ranks = {
+        (host, site): _Rank(True, at_home, new_severity, severity, 0.0, count, last)
+        for host, site, at_home, new_severity, severity, count, last in groups
+    }
     for key, (at_home, score, _, last) in leads_of.items():
         if rank := ranks.get(key):
-            ranks[key] = (*rank[:3], score, rank[4], max(rank[5], last))
+            ranks[key] = rank._replace(lead=round(score, 1), last=max(rank.last, last))
         elif with_leads:
-            ranks[key] = (at_home, -1, -1, score, 0, last)
+            ranks[key] = _Rank(False, at_home, -1, -1, score, 0, last)
     first = _read_cursor(cursor, tuple[_Number])[0] if cursor else 0
-    items, where = [], _incidents_where(wanted, row_by_row=True)
+    items = []
     for key in sorted(ranks, key=ranks.__getitem__, reverse=True)[first : first + limit]:
-        at_home, _, severity, score, count, last = ranks[key]
-        families, new, open_ = database.rows(
-            "SELECT group_concat(DISTINCT family), total(triage = 'new'), total(status = 'open')"
-            f" FROM {source} AND {where.text} AND host = ? AND site = ?",
-            [*where.values, *key],
+        _, at_home, _, severity, _, count, last = ranks[key]
+        # Beside a lone max(), SQLite takes a bare column from the row that has the maximum.
+        families, new, open_, foremost, _ = database.rows(
+            "SELECT group_concat(DISTINCT family), total(triage = 'new'), total(status = 'open'),"
+            " number, max((triage = 'new') * 1e13 + severity * 1e12 + last_seen)"
+            " FROM incidents INDEXED BY incidents_by_host"
+            f" WHERE host = ? AND site = ? AND {where.text}",
+            [*key, *where.values],
         )[0]
+        if count:
+            query, values = "SELECT record FROM incident_details WHERE number = ?", [foremost]
+        else:
+            query = (
+                f"SELECT record FROM leads WHERE host = ? AND site = ? AND {lead_where.text}"
+                " ORDER BY score DESC LIMIT 1"
+            )
+            values = [*key, *lead_where.values]
+        # A commit may have dropped it since the hosts were ranked.
+        record = msgspec.json.decode(database.value(query, values) or b"{}")
         items.append(
             {
                 "host": key[0],
@@ -163,21 +217,16 @@ def hosts(database: Database, wanted: Filter, limit: int, cursor: str | None = N
                 "new": int(new),
                 "open": int(open_),
                 "leads": leads_of[key][2] if key in leads_of else 0,
-                "lead_score": score if key in leads_of else None,
+                "lead_score": leads_of[key][1] if key in leads_of else None,
                 "last_seen": iso_time(last),
+                "reason": record.get("reason"),
             }
         )
     return Page(items, len(ranks), _cursor([first + limit]) if first + limit < len(ranks) else None)
 
 
-def _has_few_incidents(database: Database, networks: Sequence[Network]) -> bool:
-    ranges, ends = _within("address", networks)
-    query = f"SELECT 1 FROM incident_hosts WHERE {ranges} LIMIT 1 OFFSET {_FEW}"
-    return not database.value(query, ends)
-
-
-def _incidents_where(wanted: Filter, *, row_by_row: bool = False) -> _Where:
-    """`row_by_row` suits a query that reads few rows: it does not list all matches first."""
+def _incidents_where(wanted: Filter) -> _Where:
+    """All but the filter by host, which is `found_by`."""
     where = _Where(wanted)
     where.one_of("+severity", [SEVERITIES.index(each) for each in wanted.severity])
     where.one_of("triage", wanted.triage)
@@ -186,13 +235,8 @@ def _incidents_where(wanted: Filter, *, row_by_row: bool = False) -> _Where:
         where.add("status != 'withdrawn'")
     if wanted.allowed is not None:
         where.add(f"allowed_by IS {'NOT' * wanted.allowed} NULL")
-    if wanted.host:
-        ranges, ends = _within("address", wanted.host)
-        matching = f"(SELECT number FROM incident_hosts AS listed WHERE ({ranges})"
-        if row_by_row:
-            where.add(f"EXISTS {matching} AND listed.number = incidents.number)", *ends)
-        else:
-            where.add(f"number IN {matching})", *ends)
+    if wanted.listed_under:
+        where.add("host IS nullif(?, ?)", wanted.listed_under, NO_HOST)
     return where
 
 

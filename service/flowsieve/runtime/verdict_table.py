@@ -1,5 +1,6 @@
-"""Each flow's endpoints beside its verdict, as a table, as CSV and as JSON lines."""
+"""Each flow's endpoints beside its verdict, as a table, as CSV and as records for JSON."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -9,7 +10,6 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from flowsieve.arrays import Floats
-from flowsieve.cli.printing import json_lines
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.sources.batches import Batch
 
@@ -56,15 +56,15 @@ def as_table(batch: Batch, verdicts: Verdicts) -> pa.Table:
     return pa.table([columns.get(name, blank) for name in SCHEMA.names], SCHEMA.names).cast(SCHEMA)
 
 
-def as_lines(batch: Batch, verdicts: Verdicts) -> bytes:
+def as_records(batch: Batch, verdicts: Verdicts) -> Iterator[object]:
     columns = _columns(batch, verdicts)
     if "start" in columns:
-        columns["start"] = _iso_times(columns["start"])
+        columns["start"] = iso_times(columns["start"])
     values = {name: _values(column) for name, column in columns.items()}
     blank = [None] * len(verdicts)
     values["id"] = list(verdicts.flows.table.ids or blank)
     values["explanation"] = _explanations(verdicts)
-    return json_lines(map(_Line, *(values.get(name, blank) for name in SCHEMA.names)))
+    return map(_Line, *(values.get(name, blank) for name in SCHEMA.names))
 
 
 def as_csv(table: pa.Table) -> bytes:
@@ -72,7 +72,7 @@ def as_csv(table: pa.Table) -> bytes:
 
     def cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
         if pa.types.is_timestamp(column.type):
-            return _iso_times(column)
+            return iso_times(column)
         if not pa.types.is_string(column.type):
             return column
         # A spreadsheet would run such a cell as a formula.
@@ -87,7 +87,7 @@ def as_csv(table: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _iso_times(times: pa.Array) -> pa.StringArray:
+def iso_times(times: pa.Array) -> pa.StringArray:
     spaced = times.cast(pa.timestamp("us")).cast(pa.string())
     return pc.binary_join_element_wise(pc.binary_replace_slice(spaced, 10, 11, "T"), "Z", "")
 
