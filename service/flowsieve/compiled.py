@@ -4,6 +4,7 @@ Importing Numba takes half a second and compiling takes several, so until then a
 plain Python that it is. It must give the same results both ways.
 """
 
+import gc
 import hashlib
 import inspect
 import logging
@@ -89,6 +90,8 @@ def compile_in_background() -> None:
         try:
             subprocess.run([sys.executable, "-m", __name__], capture_output=True, check=False)
             compile_all()
+            gc.freeze()  # Numba brings many objects, which each full collection would walk.
+            log.info("the compiled loops are loaded")
         except Exception:
             log.exception("could not compile; flows are read and judged slowly")
         finally:

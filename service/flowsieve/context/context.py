@@ -21,7 +21,15 @@ from flowsieve.context.name_events import Names, SensorAlert
 from flowsieve.context.networks import home_ranges, known_ranges
 from flowsieve.context.records import PROTOCOL_NAMES, Records
 from flowsieve.context.state import KINDS, new_state
-from flowsieve.context.tables import FIRST_ROW, FORGOTTEN, USED, Table, combine, fill_table
+from flowsieve.context.tables import (
+    FIRST_ROW,
+    FORGOTTEN,
+    USED,
+    Table,
+    combine,
+    fill_table,
+    use_huge_pages,
+)
 from flowsieve.context.update import surroundings, update
 from flowsieve.errors import FlowsieveError
 from flowsieve.times import iso_time
@@ -29,6 +37,7 @@ from flowsieve.times import iso_time
 _UNCOMPILED_SECONDS_A_FLOW = 2e-4
 _MOST_NAMES = 2**18
 _MOST_PEERS = 50
+_MANY_FLOWS = 3000
 
 
 @dataclass(slots=True)
@@ -74,6 +83,7 @@ class Context:
         self._names: OrderedDict[int, str] = OrderedDict()
         self._listed_names: dict[int, str] = {}
         self._intel: Intel | None = None
+        self._observed = 0
 
     def use_intel(self, paths: Sequence[str | Path]) -> None:
         self._intel = Intel(paths) if paths else None
@@ -87,6 +97,13 @@ class Context:
         site, flows, names = connections
         if not self._trusts_records:
             flows["source_is_home"] = flows["destination_is_home"] = False
+        if self._observed <= _MANY_FLOWS < self._observed + len(flows):
+            for array in (
+                self._state.recent,
+                *(part for _, each in self._tables() for part in each),
+            ):
+                use_huge_pages(array)
+        self._observed += len(flows)
         inputs, events = own_inputs(flows), names.events
         loop = update.choose((len(flows) + len(events) / 4) * _UNCOMPILED_SECONDS_A_FLOW)
         loop(flows, events, self._site_key(site), self._state, self._around, by_name(inputs))

@@ -12,7 +12,7 @@ OF_THE_FLOW = (
     *("packet_size_out", "packet_size_back", "is_one_way", "sampling_rate"),
     *("has_failed", "has_handshake", "lacks_handshake"),
     *("port_is_web", "port_is_dns", "port_is_login", "port_is_windows_admin", "port_is_smtp"),
-    *("port_is_routine", "port_is_uncommon", "port_is_ephemeral"),
+    *("port_is_routine", "port_is_uncommon", "port_is_ephemeral", "port_is_proxy"),
 )
 OF_THE_CONTEXT = (
     *("has_context", "source_is_home", "destination_is_home", "destination_is_group"),
@@ -42,7 +42,7 @@ OF_THE_CONTEXT = (
     *("destination_clients", "destination_new_clients_a_minute", "destination_failures_a_minute"),
     "destination_failed_clients_a_day",
     # The site
-    *("home_hosts", "lateness"),
+    *("home_hosts", "lateness", "site_age"),
 )
 NAMES = OF_THE_FLOW + OF_THE_CONTEXT
 INPUTS = np.dtype([(name, np.float32) for name in NAMES])

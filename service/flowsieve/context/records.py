@@ -12,7 +12,7 @@ Records = NDArray[np.void]
 Row = Any
 """One record of such an array, whose fields are read and written by name."""
 
-NO_PORT = -1
+NO_PORT, DNS_PORT = -1, 53
 ICMP, TCP, UDP, ICMP6 = 1, 6, 17, 58
 PROTOCOL_NAMES = {ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMP6: "ipv6-icmp", 132: "sctp"}
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowsieve.context.keys import Keys
-from flowsieve.context.tables import Table, new_table, row_type
+from flowsieve.context.tables import Table, new_table, row_type, untouched
 
 REMEMBERED_CALLS = 8
 
@@ -77,5 +77,5 @@ class State(NamedTuple):
 def new_state(scale: float = 1) -> State:
     """`scale` multiplies every capacity, and is a power of two."""
     tables = (new_table(kind, max(int(size * scale), _SMALLEST)) for kind, size in KINDS.values())
-    recent = np.zeros(max(int(_RECENT_RECORDS * scale), _SMALLEST), np.uint64)
+    recent = untouched(max(int(_RECENT_RECORDS * scale), _SMALLEST), np.dtype(np.uint64))
     return State._make([*tables, recent])

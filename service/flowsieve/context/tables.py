@@ -4,7 +4,9 @@ Rows are appended, so a table takes memory only as it fills. The index is open-a
 entry has the top half of a key and a row number.
 """
 
-from typing import NamedTuple
+import mmap
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,10 +40,22 @@ def row_type(*fields: str | tuple[object, ...]) -> np.dtype[np.void]:
     return np.dtype([*common, *own], align=True)  # type: ignore[arg-type]
 
 
+def untouched(count: int, kind: np.dtype[Any]) -> NDArray[Any]:
+    """Zeros in small pages. NumPy's own would take 2 MB for each row that a small file touches."""
+    return np.ndarray(count, kind, mmap.mmap(-1, count * kind.itemsize, mmap.MAP_PRIVATE))
+
+
+def use_huge_pages(array: NDArray[Any]) -> None:
+    """In a large table, most of a look-up's time goes on finding the page."""
+    if hasattr(mmap, "MADV_HUGEPAGE") and isinstance(array.base, mmap.mmap):
+        with suppress(OSError):
+            array.base.madvise(mmap.MADV_HUGEPAGE)
+
+
 def new_table(kind: np.dtype[np.void], capacity: int) -> Table:
     """`capacity` is a power of two."""
     counts = np.array([FIRST_ROW, FIRST_ROW, 0], np.int64)
-    return Table(np.zeros(2 * capacity, np.uint64), np.zeros(capacity, kind), counts)
+    return Table(untouched(2 * capacity, np.dtype(np.uint64)), untouched(capacity, kind), counts)
 
 
 def fill_table(table: Table, rows: Records) -> None:

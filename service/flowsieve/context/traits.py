@@ -8,6 +8,7 @@ from flowsieve.context.records import FLOW, ICMP, ICMP6, TCP, UDP, Records, Row
 from flowsieve.flows.connections import STATES
 
 FIRST_EPHEMERAL_PORT = 32_768
+PROXY_PORTS = (3128, 8080)
 _SYN, _ACK = 0x02, 0x10
 # IPv4 and TCP headers with the options of a SYN.
 _HEADER_BYTES, _IPV6_EXTRA_BYTES = 64, 20
@@ -22,7 +23,26 @@ PORTS = {
     SMTP: (25, 465, 587),
     # Time, addresses, directories, VPNs, calls, logs, mail and push: all repeat on a timer.
     ROUTINE: (
-        *(37, 853, 123, 67, 68, 546, 547, 88, 137, 138, 389, 636, 3268, 3269, 1900, 5353, 5355, 3702),
+        *(
+            37,
+            853,
+            123,
+            67,
+            68,
+            546,
+            547,
+            88,
+            137,
+            138,
+            389,
+            636,
+            3268,
+            3269,
+            1900,
+            5353,
+            5355,
+            3702,
+        ),
         *(500, 4500, 1194, 51820, 3478, 19302, 5060, 5061, 161, 162, 514, 2055, 4739, 6343),
         *(110, 143, 993, 995, 1883, 8883, 5222, 5223, 5228, 631, 9100, 4789, 6081, 8472, 7680),
     ),
@@ -93,6 +113,7 @@ def _describe_port(port: int, row: Row) -> None:
     row["port_is_login"], row["port_is_smtp"] = kind == LOGIN, kind == SMTP
     row["port_is_windows_admin"], row["port_is_routine"] = kind == WINDOWS_ADMIN, kind == ROUTINE
     row["port_is_uncommon"] = kind == UNCOMMON
+    row["port_is_proxy"] = port in PROXY_PORTS
     row["port_is_ephemeral"] = port >= FIRST_EPHEMERAL_PORT
 
 

@@ -8,14 +8,13 @@ from flowsieve.arrays import Floats
 from flowsieve.compiled import Loop, helper
 from flowsieve.context import counting
 from flowsieve.context.clock import is_timely
-from flowsieve.context.conversations import continues_connection, count_answer, count_call
+from flowsieve.context.conversations import continues_connection, count_call
 from flowsieve.context.inputs import INPUTS
 from flowsieve.context.naming import name_flow, note_event
 from flowsieve.context.networks import CLOUD, VENDOR, Ranges, is_group, kind_of, subnet_of
 from flowsieve.context.records import (
     DAY,
     FLOW,
-    ICMP,
     MINUTE,
     NAME_EVENT,
     POPULAR_NAME,
@@ -26,11 +25,10 @@ from flowsieve.context.records import (
     Records,
     Row,
 )
+from flowsieve.context.replies import is_reply, service_code, take_reply
 from flowsieve.context.state import REMEMBERED_CALLS, State, new_state
 from flowsieve.context.tables import BLANK, FIRST_ROW, USED, combine, find, row_for, was_seen
-from flowsieve.context.traits import FIRST_EPHEMERAL_PORT
 
-_FIRST_UNPRIVILEGED_PORT = 1024
 _COARSEST_TIME = 2 * MINUTE
 # Past this many new clients a minute, those that fail and were never seen before get no rows.
 _SPOOFING_RATE = 2000
@@ -100,8 +98,8 @@ def _take_flow(
     inputs["destination_is_home"] = flow["destination_is_home"]
     if is_group(flow["destination"], flow["destination_high"], flow["protocol"] == UDP):
         inputs["destination_is_group"] = 1
-    elif _is_reply(flow, site_key, state, inputs):
-        _take_reply(flow, site_key, state, now, inputs)
+    elif is_reply(flow, site_key, state, inputs):
+        take_reply(flow, site_key, state, now, inputs)
     else:
         if state.names.counts[USED] > FIRST_ROW:
             name_flow(state, pair_key, flow)
@@ -111,85 +109,12 @@ def _take_flow(
 @helper
 def _fingerprint(pair_key: np.uint64, flow: Row, inputs: Row) -> np.uint64:
     """Equal for a record and its resend."""
-    ports = np.int64(flow["source_port"]) + 1 << 32 | np.int64(_service(flow["port"], flow))
+    ports = np.int64(flow["source_port"]) + 1 << 32 | np.int64(service_code(flow["port"], flow))
     key = combine(pair_key, np.uint64(ports))
     key = combine(key, np.uint64(flow["start"] * 1e6))
     key = combine(key, np.uint64(min(np.float64(flow["duration"]), 1e9) * 1e6))
     sizes = np.float64(inputs["bytes_out"]) + np.float64(inputs["bytes_back"]) * 65_537
     return combine(key, np.uint64(min(sizes, 1e19)))
-
-
-@helper
-def _service(port: int, flow: Row) -> np.uint64:
-    """ICMP's types and codes, which exporters put in the ports, are one service."""
-    has_ports = flow["protocol"] == TCP or flow["protocol"] == UDP
-    return np.uint64(np.int64(flow["protocol"]) << 20 | (np.int64(port) + 1 if has_ports else 0))
-
-
-@helper
-def _is_reply(flow: Row, site_key: np.uint64, state: State, inputs: Row) -> bool:
-    """Half of one-way records come from the server, as do two-way ones that start midway."""
-    source_port, port, one_way = flow["source_port"], flow["port"], inputs["is_one_way"] > 0
-    if inputs["is_icmp"] > 0 and _is_icmp_notice(flow):
-        return True
-    if flow["is_bare_syn"] or not (
-        one_way or (source_port < port and inputs["has_handshake"] == 0)
-    ):
-        return False
-    reverse_key = combine(combine(site_key, flow["destination"]), flow["source"])
-    number = find(state.conversations, combine(reverse_key, _service(source_port, flow)))
-    if state.conversations.rows[number]["flows"] > 0:
-        return True
-    if source_port <= 0 or (flow["protocol"] != TCP and flow["protocol"] != UDP):
-        return False
-    if source_port < _FIRST_UNPRIVILEGED_PORT:
-        # A scanner may borrow a server's port, but then it goes on to ports of any number.
-        forward = find(state.pairs, combine(combine(site_key, flow["source"]), flow["destination"]))
-        if state.pairs.rows[forward]["failed_ports_an_hour"] > 4:
-            return False
-        return bool(port >= _FIRST_UNPRIVILEGED_PORT)
-    return bool(one_way and source_port < FIRST_EPHEMERAL_PORT <= port)
-
-
-@helper
-def _is_icmp_notice(flow: Row) -> bool:
-    """Errors and neighbour discovery. Zeek has the type as source port, NetFlow as a top byte."""
-    kind = flow["source_port"] if flow["source_port"] > 0 else flow["port"] >> 8
-    if flow["protocol"] == ICMP:
-        return kind in (3, 4, 5, 11, 12)
-    return bool(1 <= kind <= 4 or 130 <= kind <= 143)
-
-
-@helper
-def _take_reply(flow: Row, site_key: np.uint64, state: State, now: float, inputs: Row) -> None:
-    """A reply shows only that its sender answers. Many that nobody asked for are a flood."""
-    inputs["is_reply"] = 1
-    service_code = _service(flow["source_port"], flow)
-    client_key = combine(site_key, flow["destination"])
-    server_key = combine(site_key, flow["source"])
-    pair_key = combine(client_key, flow["source"])
-    number = find(state.conversations, combine(pair_key, service_code))
-    conversation = state.conversations.rows[number]
-    # Behind NAT the reply goes to another address, but some host did ask this service.
-    if number == BLANK and find(state.services, combine(server_key, service_code)) == BLANK:
-        client = row_for(state.hosts, client_key, now, True)
-        counting.age_host(client, now)
-        if not flow["is_resent"]:
-            client["stray_replies_a_minute"] += 1
-            client["stray_bytes_a_minute"] += inputs["bytes_out"]
-        inputs["stray_replies_a_minute"] = client["stray_replies_a_minute"]
-        inputs["stray_bytes_a_minute"] = client["stray_bytes_a_minute"]
-    if number == BLANK or flow["is_resent"] or (flow["has_failed"] and flow["protocol"] == TCP):
-        return
-    count_answer(conversation, inputs["bytes_out"], inputs["packet_size_out"])
-    if not conversation["was_answered"]:
-        counting.count_first_answer(
-            conversation,
-            row_for(state.pairs, pair_key, now, False),
-            row_for(state.source_ports, combine(client_key, service_code), now, False),
-            row_for(state.services, combine(server_key, service_code), now, False),
-            row_for(state.hosts, server_key, now, False),
-        )
 
 
 @helper
@@ -205,7 +130,7 @@ def _take_request(
     # A name stands for all its addresses. One-way replies have none, so there addresses stay.
     by_name = flow["name_kind"] != UNNAMED and inputs["is_one_way"] == 0
     server = flow["name"] if by_name else flow["destination"]
-    server_key, code = combine(site["key"], server), _service(flow["port"], flow)
+    server_key, code = combine(site["key"], server), service_code(flow["port"], flow)
     pair_key = combine(source_key, server)
     destination = row_for(state.hosts, server_key, now, True)
     counting.age_host(destination, now)
@@ -263,6 +188,7 @@ def _take_request(
     counting.read_destination(service, destination, inputs)
     _read_identity(flow, source, destination, around, now, inputs)
     inputs["home_hosts"], inputs["lateness"] = site["home_hosts"], site["lateness"]
+    inputs["site_age"] = min(max(site["last"] - site["first"], 0.0), DAY)
 
 
 @helper

@@ -9,7 +9,7 @@ import numpy as np
 from flowsieve.arrays import Floats, Indexes, Mask
 from flowsieve.context.keys import Keys, distinct, mix, starts
 from flowsieve.context.networks import Network, Ranges
-from flowsieve.context.records import HOUR, MINUTE, TCP, UDP, Records
+from flowsieve.context.records import DNS_PORT, HOUR, ICMP, ICMP6, MINUTE, TCP, UDP, Records
 from flowsieve.incidents.allow import Entry
 from flowsieve.incidents.kinds import CONTROL_FAMILIES, KINDS, ONE_FLOW_FAMILIES, SURE_SCORE
 from flowsieve.incidents.suspects import ALONE, BEHAVIOUR, FACT, NAME, VERDICT, Suspects
@@ -47,6 +47,14 @@ def is_background(rows: Records) -> Mask:
     return background
 
 
+def could_be_software(rows: Records) -> Mask:
+    """Whether the suspicion falls if many hosts use the service. A proxy or resolver serves all."""
+    shared = rows["is_tunnel"] | (rows["destination_is_home"] & (rows["port_is_proxy"] > 0))
+    own = (rows["by_conversation"] | ~rows["is_attack"]) & (rows["basis"] == BEHAVIOUR)
+    revocable: Mask = own & ~(shared & ~rows["is_proxied"])
+    return revocable
+
+
 def service_keys(rows: Records) -> Keys:
     has_ports = (rows["protocol"] == TCP) | (rows["protocol"] == UDP)
     server = np.where(rows["name"] != 0, rows["name"], rows["destination"])
@@ -67,9 +75,11 @@ def subject_keys(rows: Records) -> Keys:
     by_subnet = is_background(rows) | (guessing & outsider & rows["is_spraying"])
     by_target = of_family(rows, "dos") | (outsider & (guessing | (scan & probed & slow)))
     by_target |= (rows["basis"] == FACT) & is_inbound(rows)
+    by_source = scan | guessing | of_family(rows, *CONTROL_FAMILIES)
+    by_source |= of_family(rows, "unknown") & (rows["basis"] == BEHAVIOUR)
     subnet = np.where(high == 0, destination >> np.uint64(8), high)
     return np.select(
-        [by_subnet, by_target, scan | guessing | of_family(rows, *CONTROL_FAMILIES)],
+        [by_subnet, by_target, by_source],
         [mix(subnet) ^ _SUBNET, mix(destination) ^ _TARGET, source],
         mix(source, destination),
     )
@@ -124,6 +134,10 @@ def _enough_behaviour(sure: Records, family: Family) -> bool:
         sure["is_tunnel"], _TUNNEL_PACKETS, _FLOOD_PACKETS if family == "dos" else np.inf
     )
     weights = np.where(sure["packets_out"] >= whole, 1, 1 / sure["sure_flows"])
+    # Stage 2 must name something, even for a flow that is none of its kinds.
+    weights *= (
+        ~sure["is_tunnel"] | (sure["port"] == DNS_PORT) | np.isin(sure["protocol"], (ICMP, ICMP6))
+    )
     weights *= ~sure["is_upload"] | (sure["bytes_out_a_day"] >= _UPLOAD_BYTES)
     # A flood or a tunnel is many flows at once; other attacks may be slow.
     window = 10 * MINUTE if family == "dos" else KINDS[family].gap

@@ -28,7 +28,7 @@ KINDS: dict[Family, Kind] = {
     "botnet": Kind("T1071", "Application Layer Protocol", "high", DAY),
     "infiltration": Kind("T1105", "Ingress Tool Transfer", "critical", 6 * HOUR),
     "exploit": Kind("T1190", "Exploit Public-Facing Application", "critical", HOUR),
-    "unknown": Kind(None, None, "medium", HOUR),
+    "unknown": Kind(None, None, "medium", DAY),
     "exfiltration": Kind("T1048", "Exfiltration Over Alternative Protocol", "high", DAY),
     "lateral-movement": Kind("T1021", "Remote Services", "high", 6 * HOUR),
 }

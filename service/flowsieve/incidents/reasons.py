@@ -33,9 +33,10 @@ def incident_reason(family: str, summary: Summary) -> str:
     flows, rule = summary.flows, next(iter(summary.rules), VERDICT_RULE)
     if rule in _OF_A_CONVERSATION and summary.conversations:
         others = min(summary.destinations.count, flows) - 1
-        reason = conversation_reason(summary.conversations[0])
-        if others > 0 and not summary.conversations[0].name:
-            reason += f" It did the like with {_counted(others, 'other host')}."
+        telling = max(summary.conversations, key=lambda each: (each.is_fact, each.flows))
+        reason = conversation_reason(telling)
+        if others > 0 and not telling.name:
+            reason += f" It did the same with {_counted(others, 'other host')}."
         return reason
     source = _named(summary.sources, flows, "", "sources")
     destination = _named(summary.destinations, flows, "", "hosts")
@@ -47,7 +48,9 @@ def incident_reason(family: str, summary: Summary) -> str:
     icmp = "icmp" in next(iter(summary.protocols), "")
     ports = "ICMP" if icmp else _named(summary.ports, flows, "port ", "ports") or "no port"
     what = _OF_MANY_FLOWS[rule].format(source=source, destination=destination, ports=ports)
-    return f"{re.sub('^about', 'About', what)}: {extent}, {summary.unanswered / flows:.0%} failed."
+    if summary.unanswered > flows / 10:
+        extent += f", {summary.unanswered / flows:.0%} unanswered or refused"
+    return f"{re.sub('^about', 'About', what)}: {extent}."
 
 
 def conversation_reason(conversation: Conversation) -> str:
@@ -69,7 +72,7 @@ def conversation_reason(conversation: Conversation) -> str:
 def factors(conversation: Conversation) -> list[str]:
     """What speaks for and against a lead."""
     context = conversation.context
-    steady = context["calls"] >= 4 and context["interval_jitter"] <= _STEADY_JITTER
+    steady = _is_steady(context)
     said = {
         "It calls at steady intervals": steady,
         "It sends about the same amount each time": steady and context["size_jitter_out"] < 0.1,
@@ -93,12 +96,14 @@ def _activity(conversation: Conversation, peer: str) -> str:
         return f"sent {sent} to {peer} in {lasted}"
     if (conversation.attack_type or "").endswith("-tunnel"):
         packets = "DNS queries" if conversation.attack_type == DNS_TUNNEL else "ICMP packets"
-        return f"sent {sent} to {peer} in a stream of {packets} lasting {lasted}"
+        size = f"{context['usual_packet_size_out']:.0f} bytes"
+        return f"sent {peer} a stream of {packets} of about {size} each, {sent} in all"
     failing = context["failed_share"] > 0.5
-    if not failing and (context["calls"] < 3 or context["same_source_port_share"] > 0.8):
+    held = context["calls"] < 3 or context["same_source_port_share"] > 0.8
+    if held and not failing and context["connection_age"] > 60:
         return f"kept a connection to {peer} open for {spoken_duration(context['connection_age'])}"
     pace = f"{context['calls']:,.0f} times in"
-    if context["calls"] >= 4 and context["interval_jitter"] <= _STEADY_JITTER:
+    if _is_steady(context):
         # Even jitter of ±j has a median deviation of j/2.
         pace = (
             f"every {context['call_interval']:,.0f} s (±{2 * context['interval_jitter']:.0%}) for"
@@ -107,6 +112,12 @@ def _activity(conversation: Conversation, peer: str) -> str:
         return f"tried to reach {peer} {pace} {lasted}, mostly without an answer"
     each = "each time" if context["size_jitter_out"] < 0.2 else "typically"
     return f"called {peer} {pace} {lasted}, {size} {each}"
+
+
+def _is_steady(context: dict[str, float]) -> bool:
+    """A few short bursts have even gaps too, but those add up to little of the time."""
+    covered = context["calls"] * context["call_interval"] >= context["conversation_age"] / 20
+    return context["calls"] >= 4 and context["interval_jitter"] <= _STEADY_JITTER and covered
 
 
 def _peer(conversation: Conversation) -> str:

@@ -18,7 +18,7 @@ from flowsieve.detection.detector import Detector, score_rows, select_inputs
 from flowsieve.detection.manifest import UNKNOWN
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.incidents import suspects as columns
-from flowsieve.incidents.grouping import service_keys
+from flowsieve.incidents.grouping import could_be_software, service_keys
 from flowsieve.incidents.kinds import (
     BEHAVIOURS,
     DNS_TUNNEL,
@@ -169,7 +169,9 @@ def _by_behaviour(behaviour: Verdicts, verdicts: Verdicts, seen: Seen, free: Mas
     found["family"][~found["is_attack"]] = _BOTNET
     if behaviour is verdicts:
         _explain(suspects, verdicts, rows)
-    return suspects[(found["sampling_rate"] == 0) | np.isin(found["family"], _COUNTED_WHEN_SAMPLED)]
+    counted = (found["sampling_rate"] == 0) | np.isin(found["family"], _COUNTED_WHEN_SAMPLED)
+    software = could_be_software(found) & (found["service_answered_clients"] >= SOFTWARE_CLIENTS)
+    return suspects[counted & ~software]
 
 
 def _judged(verdicts: Verdicts, flows: Records, rows: Indexes, seen: Seen | None) -> Suspects:

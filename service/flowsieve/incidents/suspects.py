@@ -23,8 +23,22 @@ FLOW_FIELDS = (
 )
 CONTEXT_FIELDS = (
     *("calls", "steady_calls", "call_interval", "interval_jitter", "conversation_age"),
-    *("size_jitter_out", "failed_share", "same_source_port_share", "connection_age"),
-    *("bytes_out_a_day", "service_clients", "source_is_resolver", "sampling_rate"),
+    *(
+        "size_jitter_out",
+        "usual_packet_size_out",
+        "failed_share",
+        "same_source_port_share",
+        "connection_age",
+    ),
+    *(
+        "bytes_out_a_day",
+        "service_clients",
+        "service_answered_clients",
+        "port_is_proxy",
+        "home_hosts",
+        "source_is_resolver",
+        "sampling_rate",
+    ),
     *("failed_ports_an_hour", "failed_ports_a_day", "destination_failed_clients_a_day"),
     *("destination_is_vendor", "destination_is_cloud", "name_is_popular"),
     "address_was_not_looked_up",

@@ -12,6 +12,7 @@ import numpy as np
 from flowsieve.context.addresses import parse_addresses
 from flowsieve.context.keys import Keys, distinct, mix
 from flowsieve.context.name_events import SensorAlert
+from flowsieve.context.records import DNS_PORT
 from flowsieve.incidents import grouping
 from flowsieve.incidents.allow import Entry
 from flowsieve.incidents.changes import Changes, Record
@@ -27,7 +28,6 @@ from flowsieve.schema import FAMILIES, Family
 MOST_ACTIVE = 2000
 """For each family. Past it, further subjects share one incident and displace none."""
 _SHARED_SUBJECT = 1
-_DNS_PORT = 53
 # Past this many hosts with one controller, the rest share an incident.
 _MOST_FOR_A_SERVICE = 10
 _MOST_WAITING, _MOST_HELD, _MOST_HELD_IN_A_GROUP = 50_000, 200_000, 20_000
@@ -122,10 +122,14 @@ class Tracker:
         rows = suspects.rows
         by_model = rows["basis"] == BEHAVIOUR
         control = grouping.of_family(rows, *CONTROL_FAMILIES)
-        outsiders = control & by_model & grouping.is_inbound(rows)
-        leading = control & (by_model | (rows["basis"] == FACT)) & ~grouping.is_inbound(rows)
+        # One way, what passes between two outsiders is a reply to the site's NAT address.
+        strangers = (
+            ~rows["source_is_home"] & np.isnan(rows["packets_back"]) & (rows["home_hosts"] > 0)
+        )
+        outsiders = control & by_model & (grouping.is_inbound(rows) | strangers)
+        leading = control & (by_model | (rows["basis"] == FACT)) & ~outsiders
         # A resolver passes on its clients' queries, and is not to blame for them.
-        forwarded = control & (rows["port"] == _DNS_PORT) & (rows["source_is_resolver"] > 0)
+        forwarded = control & (rows["port"] == DNS_PORT) & (rows["source_is_resolver"] > 0)
         self._leads.add(site, suspects[leading & (rows["by_conversation"] | ~rows["is_attack"])])
         attacks = suspects[rows["is_attack"] & ~outsiders & ~forwarded]
         rows = attacks.rows
@@ -201,7 +205,7 @@ class Tracker:
         )
         incident.is_withdrawn = False
         # What rests on more than a conversation's behaviour is never taken for software.
-        revocable = rows["basis"][0] == BEHAVIOUR and rows["by_conversation"][0]
+        revocable = grouping.could_be_software(rows[:1])[0]
         service = int(grouping.service_keys(rows[:1])[0]) if revocable else 0
         if service not in incident.services and len(incident.services) < _MOST_SERVICES:
             incident.services.append(service)
@@ -261,7 +265,7 @@ class Tracker:
                 self._changed[incident.id] = incident
         leads = {key: lead for key, lead in self._leads.by_key.items() if key[0] == site}
         latest = Suspects.join([lead.recent[-1:] for lead in leads.values()]).rows
-        gone = np.isin(grouping.service_keys(latest), software) & (latest["basis"] == BEHAVIOUR)
+        gone = np.isin(grouping.service_keys(latest), software) & grouping.could_be_software(latest)
         for key, is_gone in zip(leads, gone.tolist(), strict=True):
             if is_gone:
                 self._leads.drop(key)

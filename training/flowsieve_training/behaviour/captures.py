@@ -14,7 +14,7 @@ from flowsieve.context.records import Records
 from flowsieve.detection.manifest import AttackClass
 from flowsieve.flows import portable
 from flowsieve.schema import FAMILIES
-from flowsieve_training.behaviour.examples import LABELS, LEFT_OUT
+from flowsieve_training.behaviour.labelling import LABELS, LEFT_OUT
 from flowsieve_training.core.registry import TrainingDataError
 from flowsieve_training.datasets.connections import Connections
 

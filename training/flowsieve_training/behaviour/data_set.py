@@ -18,7 +18,8 @@ from flowsieve_training.behaviour.captures import (
     catalogue_entry,
     read_capture,
 )
-from flowsieve_training.behaviour.examples import LEFT_OUT, Examples, choose_examples, observe
+from flowsieve_training.behaviour.examples import Examples, choose_examples, observe
+from flowsieve_training.behaviour.labelling import LEFT_OUT
 from flowsieve_training.behaviour.simulated import planted_examples, simulated_examples
 from flowsieve_training.core.task import Progress, quiet
 from flowsieve_training.datasets.connections import Connections

@@ -11,15 +11,11 @@ from flowsieve.context.context import Context, Seen
 from flowsieve.context.keys import mix
 from flowsieve.context.name_events import NO_NAMES
 from flowsieve.context.records import NO_PORT, Records
-from flowsieve.incidents.kinds import BEHAVIOURS
+from flowsieve_training.behaviour.labelling import LABELS, LEFT_OUT, taught_labels
 
-LABELS = ("benign", *BEHAVIOURS)
-LEFT_OUT = -1
-_SEEN_WHEN_SAMPLED = [LABELS.index(name) for name in ("benign", "flood", "port-scan", "sweep")]
 _PROBES = [LABELS.index(name) for name in ("port-scan", "sweep", "probe")]
 _WHOLE_IN_ONE_FLOW = [LABELS.index(name) for name in ("flood", "dns-tunnel", "icmp-tunnel")]
-_TO_A_CONTROLLER = [LABELS.index(name) for name in ("beacon", "control-connection", "bulk-upload")]
-_ALONE_SHARE = 0.08
+_ALONE_SHARE, _BEGINNINGS_SHARE = 0.06, 0.3
 
 
 class Examples(NamedTuple):
@@ -38,16 +34,17 @@ def choose_examples(
 ) -> Examples:
     """Take about `most` flows of each activity, and a few of them again without context."""
     inputs = by_name(seen.inputs)
-    given, labels = labels, np.where(_can_be_told(inputs, labels), labels, LEFT_OUT)
-    brief = (inputs["calls"] < 3) | (inputs["conversation_age"] < 45)
-    labels[(given == LABELS.index("beacon")) & brief] = 0
+    true, labels = labels, taught_labels(inputs, labels)
     usable = (labels != LEFT_OUT) & (inputs["has_context"] > 0)
     # A conversation's thousandth flow is much like its hundredth.
     weights = usable / np.sqrt(1 + inputs["flows_a_day"].astype(np.float64))
     rows = _drawn(weights, mix(activities, labels, inputs["is_reply"] > 0), most, random)
-    suspicious = (labels == 0) & _looks_suspicious(inputs)
+    # Few attacks begin, beside the ordinary flows that their beginnings are like.
+    rows = rows[(labels[rows] == true[rows]) | (random.random(len(rows)) < _BEGINNINGS_SHARE)]
+    suspicious = (true == 0) & _looks_suspicious(inputs)
     rows = np.union1d(rows, _drawn(weights * suspicious, activities, most, random))
-    alone = _alone(seen.flows, labels, rows[random.random(len(rows)) < _ALONE_SHARE], random)
+    shares = np.where(inputs["packets_out"][rows] >= 100, 0.4, _ALONE_SHARE)
+    alone = _alone(seen.flows, true, rows[random.random(len(rows)) < shares], random)
     return Examples(
         np.concatenate([seen.inputs[rows], alone.inputs]),
         np.concatenate([labels[rows], alone.labels]),
@@ -58,41 +55,6 @@ def _drawn(weights: Floats, groups: np.ndarray, most: int, random: np.random.Gen
     places = np.unique(groups, return_inverse=True)[1]
     totals = np.maximum(np.bincount(places, weights), 1e-9)
     return np.flatnonzero(random.random(len(weights)) < weights * (most / totals)[places])
-
-
-def _can_be_told(inputs: Records, labels: Indexes) -> Mask:
-    """Sampling hides all but floods and scans. Only a reflected flood consists of replies."""
-    hidden = (inputs["sampling_rate"] > 0) & ~np.isin(labels, _SEEN_WHEN_SAMPLED)
-    hidden |= (inputs["sampling_rate"] > 0) & (labels != 0) & (_spread(inputs) < 12)
-    reflected = (labels == LABELS.index("flood")) & (inputs["stray_replies_a_minute"] > 100)
-    hidden |= (labels > 0) & (inputs["is_reply"] > 0) & ~reflected
-    hidden |= (labels > 0) & (inputs["destination_is_group"] > 0)
-    # An exporter's timeout cuts a long connection up, and the first pieces show little.
-    hidden |= (labels == LABELS.index("control-connection")) & (inputs["connection_age"] < 600)
-    hidden |= (labels == LABELS.index("bulk-upload")) & (inputs["bytes_out_a_day"] < 2.5e8)
-    traffic = inputs["bytes_out"] + inputs["bytes_back"]
-    hidden |= (labels == LABELS.index("control-connection")) & (
-        inputs["packets_out"] + traffic / 200 < 20
-    )
-    young = (inputs["calls"] < 4) | (inputs["conversation_age"] < 100)
-    few_tries = (inputs["calls"] < 6) & (inputs["has_failed"] > 0)
-    hidden |= (labels == LABELS.index("beacon")) & (young | few_tries)
-    hidden |= (labels == LABELS.index("password-guessing")) & (inputs["flows_a_day"] < 2.5)
-    queries = np.maximum(inputs["flows_a_minute"], inputs["packets_out"] / 5)
-    hidden |= (labels == LABELS.index("dns-tunnel")) & (
-        (queries < 15) | (inputs["packets_out"] == 0)
-    )
-    # Behind a proxy that the sensor does not see past, a busy host's other traffic drowns a beacon.
-    mixed = (inputs["destination_is_home"] > 0) & (inputs["steady_calls"] < 2)
-    hidden |= np.isin(labels, _TO_A_CONTROLLER) & mixed
-    told: Mask = ~hidden
-    return told
-
-
-def _spread(inputs: Records) -> Floats:
-    fields = ("new_ports_a_day", "new_hosts_a_day", "destination_failures_a_minute", "packets_out")
-    largest: Floats = np.max([inputs[name] for name in fields], axis=0)
-    return largest
 
 
 def _looks_suspicious(inputs: Records) -> Mask:
@@ -119,7 +81,10 @@ def _alone(flows: Records, labels: Indexes, rows: Indexes, random: np.random.Gen
         & (own["packets_out"] >= 100)
         & (flows["port"] != NO_PORT)
     )
-    is_whole |= (labels == LABELS.index("flood")) & (own["packets_out"] >= 1e5)
+    is_flood = labels == LABELS.index("flood")
+    is_whole = np.where(is_flood, own["packets_out"] >= 10_000, is_whole)
+    # One way, a stream of packets may as well be a call, a download or its acknowledgements.
+    is_whole &= (own["is_one_way"] == 0) | (own["port_is_dns"] + own["is_icmp"] > 0)
     # A lone SYN is called a probe whoever sent it, since its sender is unknown.
     attempt = (
         (own["has_failed"] > 0) & (own["is_tcp"] > 0) & (own["packets_back"] <= own["packets_out"])

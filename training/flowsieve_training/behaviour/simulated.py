@@ -7,13 +7,8 @@ import numpy as np
 from flowsieve.arrays import Indexes
 from flowsieve.context.networks import MAPPED, PRIVATE, home_ranges
 from flowsieve.context.records import HOUR, Records
-from flowsieve_training.behaviour.examples import (
-    LABELS,
-    LEFT_OUT,
-    Examples,
-    choose_examples,
-    observe,
-)
+from flowsieve_training.behaviour.examples import Examples, choose_examples, observe
+from flowsieve_training.behaviour.labelling import LABELS, LEFT_OUT
 from flowsieve_training.simulation.exporters import Exported, Exporter, export, name_events
 from flowsieve_training.simulation.scenarios import add_attacks, add_ordinary_traffic, random_site
 from flowsieve_training.simulation.sessions import Chance
@@ -27,11 +22,11 @@ _WRONG_HOME = ("192.168.0.0/16",)
 def simulated_examples(seed: list[int]) -> Examples:
     chance = Chance(seed)
     site, exporter = random_site(chance), Exporter.random(chance)
+    site.shows_names = exporter.sides == "together" and chance.happens(0.33)
     add_attacks(site, add_ordinary_traffic(site))
     exported = export(site, exporter)
-    named = exporter.sides == "together" and chance.happens(0.3)
     home = _WRONG_HOME if chance.happens(0.06) else PRIVATE
-    seen = observe(exported.flows, home, name_events(exported) if named else None)
+    seen = observe(exported.flows, home, name_events(exported) if site.shows_names else None)
     activities = exported.connections["activity"]
     return choose_examples(
         seen, labels_of(site, exported), activities, _ROWS_AN_ACTIVITY, chance.numbers
@@ -69,8 +64,8 @@ def planted_examples(clean: Records, home: Sequence[str], seed: list[int]) -> Ex
 
 
 def labels_of(site: Site, exported: Exported) -> Indexes:
-    """A victim's replies are benign. So are an attack's first flows, for all that anyone knows."""
+    """A victim's replies are benign."""
     made = exported.connections
     labels = np.array([LABELS.index(name) for name in site.labels])[made["activity"]]
-    labels[made["is_early"] | exported.is_reply] = 0
+    labels[exported.is_reply] = 0
     return labels

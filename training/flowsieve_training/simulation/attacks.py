@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowsieve.context.records import DAY, HOUR, ICMP, TCP, UDP
+from flowsieve.context.records import DAY, ICMP, TCP, UDP
 from flowsieve_training.simulation import sessions
 from flowsieve_training.simulation.sessions import ANSWERED, REFUSED, SILENT, Chance, Shape, Values
 from flowsieve_training.simulation.site import BENIGN, Site
@@ -73,7 +73,6 @@ def port_scan(site: Site) -> None:
     order = chance.numbers.permutation(len(ports)) if chance.happens(0.5) else np.arange(len(ports))
     times = paced(site, len(ports), chance.scale(20, 1200) if slow else chance.scale(0.0003, 10))
     shape = _probes(chance, len(ports), chance.scale(0.002, 0.1), chance.one_of(*[TCP] * 5, UDP))
-    early = (8 if slow else 4) * site.is_inside(source)
     site.add(
         "port-scan",
         times,
@@ -82,7 +81,6 @@ def port_scan(site: Site) -> None:
         ports[order],
         shape,
         source_port=_scanner_port(chance),
-        early=int(early),
     )
 
 
@@ -100,9 +98,7 @@ def sweep(site: Site) -> None:
     )
     shape = _probes(chance, count, chance.scale(0.005, 0.1 if worm else 0.4), protocol)
     source_port = chance.one_of(8, 0) if protocol == ICMP else _scanner_port(chance)
-    early = 15 if worm and port in (80, 443, 53, 25) else 5 if site.is_inside(source) else 0
-    site.add(
-        "sweep", times, source, targets, port, shape, source_port=source_port, early=early)
+    site.add("sweep", times, source, targets, port, shape, source_port=source_port)
 
 
 def background_probes(site: Site, exposed: Values) -> None:
@@ -209,7 +205,6 @@ def password_guessing(site: Site) -> None:
         targets,
         port,
         _logins(chance, count, port, every),
-        early=5,
     )
 
 
@@ -228,7 +223,6 @@ def background_guessing(site: Site, server: int) -> None:
             server,
             port,
             shape,
-            early=1,
             same_activity=number % 15 > 0,
         )
 
@@ -238,8 +232,6 @@ def password_spraying(site: Site) -> None:
     port, hosts = chance.one_of(22, 22, 445, 445, 3389, 5985, 21), chance.count(12, 500)
     targets = np.tile(site.inside(np.arange(hosts)), chance.count(1, 5))
     times = paced(site, len(targets), chance.scale(0.05, 60))
-    # A server that has always done this is monitoring, so at a capture's start nobody can tell.
-    early = (np.arange(len(times)) < 8) | (times < HOUR / 4)
     site.add(
         "password-spraying",
         times,
@@ -247,7 +239,6 @@ def password_spraying(site: Site) -> None:
         targets,
         port,
         _logins(chance, len(times), port, 1),
-        early=early,
     )
 
 
@@ -320,5 +311,4 @@ def flood(site: Site) -> None:
             shape = Shape(
                 TCP, packets / chance.scale(400, 1e5), packets, 0, 40 * packets, 0, SILENT
             )
-    early = 0 if kind == "stream" else 100 if kind in ("requests", "reflected") else 50
-    site.add("flood", times, sources, target, port, shape, source_port=source_port, early=early)
+    site.add("flood", times, sources, target, port, shape, source_port=source_port)

@@ -36,7 +36,7 @@ class Exporter:
     def random(cls, chance: Chance) -> Self:
         habits = {
             "by_end": chance.happens(0.4),
-            "lateness": chance.weighted({0: 0.75, 30: 0.05, 600: 0.2}),
+            "lateness": chance.weighted({0: 0.68, chance.scale(10, 600): 0.1, 600: 0.22}),
             "time_step": chance.weighted({0: 0.88, 1: 0.1, 60: 0.02}),
         }
         kind = chance.weighted({"zeek": 0.4, "meter": 0.32, "netflow": 0.28})

@@ -6,7 +6,7 @@ from flowsieve.context.records import HOUR, ICMP, TCP
 from flowsieve_training.simulation import sessions
 from flowsieve_training.simulation.attacks import insider, paced
 from flowsieve_training.simulation.sessions import REFUSED, SILENT, Chance, Shape, Values
-from flowsieve_training.simulation.site import Servers, Site, spread_over
+from flowsieve_training.simulation.site import Site, spread_over
 
 
 def _infected_at(site: Site) -> float:
@@ -32,14 +32,6 @@ def _call_times(site: Site, every: float) -> Values:
         )
     times = _infected_at(site) + gaps.cumsum() - gaps[0] * chance.between(0, 1)
     return times[site.at_work(times)] if site.seconds > 12 * HOUR and chance.happens(0.2) else times
-
-
-def _first_calls(servers: Servers, count: int, early: int) -> Values:
-    addresses = np.broadcast_to(servers.addresses, count)
-    order = np.argsort(addresses, kind="stable")
-    rank = np.empty(count, int)
-    rank[order] = np.arange(count) - addresses[order].searchsorted(addresses[order])
-    return rank < early
 
 
 def _check_ins(chance: Chance, count: int, port: int) -> Shape:
@@ -99,8 +91,7 @@ def beacon(site: Site) -> None:
                 np.arange(count) // 10
             ]
             shape = sessions.either(away, sessions.attempts(chance, np.full(count, SILENT)), shape)
-        early = _first_calls(servers, count, 2)
-        site.add("beacon", times, source, servers, port, shape, early=early)
+        site.add("beacon", times, source, servers, port, shape)
         if not over_udp and chance.happens(0.15):  # Results go back in a second connection.
             times = times + chance.between(0.1, 0.9, count)
             site.add(
@@ -110,7 +101,6 @@ def beacon(site: Site) -> None:
                 servers,
                 port,
                 _check_ins(chance, count, port),
-                early=early,
                 same_activity=True,
             )
 
@@ -134,8 +124,7 @@ def unanswered_beacon(site: Site) -> None:
             chance.happens(0.2, len(times)), _check_ins(chance, len(times), 0), shape
         )
     port = chance.weighted({443: 0.35, 80: 0.1, chance.odd_port(): 0.55})
-    early = _first_calls(servers, len(times), 1)
-    site.add("beacon", times, insider(site), servers, port, shape, early=early)
+    site.add("beacon", times, insider(site), servers, port, shape)
 
 
 def control_connection(site: Site) -> None:
@@ -187,7 +176,7 @@ def dns_tunnel(site: Site, resolver: int) -> None:
     shape = sessions.datagrams(
         1, sizes[0], 1, sizes[1], chance.around(chance.scale(0.001, 0.3), 0.4, count)
     )
-    site.add("dns-tunnel", paced(site, count, every), source, server, 53, shape, early=20)
+    site.add("dns-tunnel", paced(site, count, every), source, server, 53, shape)
 
 
 def icmp_tunnel(site: Site) -> None:
@@ -225,7 +214,6 @@ def spam(site: Site) -> None:
         servers,
         chance.one_of(25, 25, 25, 587),
         shape,
-        early=12,
     )
 
 
@@ -233,7 +221,7 @@ def bulk_upload(site: Site) -> None:
     chance, total, count = (
         site.chance,
         site.chance.scale(3e8, 5e10),
-        site.chance.one_of(1, 1, 4, 30, 300),
+        site.chance.one_of(1, 1, 1, 2, 4, 30, 300),
     )
     size = chance.around(total / count, chance.one_of(0.001, 0.5), count)
     lasted = np.minimum(size / chance.scale(3e5, 5e7), site.seconds / 2 / count)
@@ -247,7 +235,6 @@ def bulk_upload(site: Site) -> None:
         site.hostile(),
         port,
         shape,
-        early=size.cumsum() < 2.5e8,
     )
 
 
@@ -285,6 +272,5 @@ def lateral_movement(site: Site) -> None:
             targets,
             port,
             shape,
-            early=3,
             same_activity=number > 0,
         )

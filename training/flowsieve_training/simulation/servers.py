@@ -77,7 +77,7 @@ def monitoring(site: Site, most: int) -> None:
     chance = site.chance
     targets = chance.some(np.concatenate([site.hosts, site.servers[:-1]]), chance.count(2, 1500))
     every = chance.one_of(10, 30, 60, 60, 300, 300, 900, 3600)
-    monitor, off = site.servers[-1], chance.between(0, 0.25)
+    monitor, off = site.servers[-1], chance.one_of(0, chance.between(0, 0.25))
     together = chance.happens(0.5)
     for _ in range(chance.count(1, 4)):
         rounds = int(min(site.seconds / every + 1, max(most / len(targets), 4)))
@@ -86,7 +86,7 @@ def monitoring(site: Site, most: int) -> None:
         checked = np.repeat(targets, rounds)
         up, port = (
             checked * 31 % 100 >= 100 * off,
-            chance.one_of(0, 161, 22, 135, 5985, 445, 443, 10_050, 9100),
+            chance.one_of(0, 0, 161, 22, 22, 135, 5985, 445, 443, 10_050, 9100),
         )
         if port == 0:
             shape = sessions.pings(chance, up)
@@ -94,7 +94,9 @@ def monitoring(site: Site, most: int) -> None:
             shape = sessions.datagrams(chance.count(1, 20), 90, up * 2, 160, 0.02)
         else:
             failure = sessions.attempts(chance, np.where(checked % 3, SILENT, REFUSED))
-            shape = sessions.either(up, poll_shape(chance, len(times), port), failure)
+            banner = sessions.tcp(chance, chance.scale(1, 100), chance.scale(20, 1200), 0.02)
+            check = chance.one_of(banner, poll_shape(chance, len(times), port))
+            shape = sessions.either(up, check, failure)
         site.add(BENIGN, times, monitor, checked, port, shape)
 
 

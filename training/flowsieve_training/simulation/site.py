@@ -21,7 +21,6 @@ CONNECTION = np.dtype(
         *((name, np.int32) for name in ("source_port", "port", "activity")),
         *((name, np.float32) for name in Shape._fields if name not in ("protocol", "outcome")),
         *((name, np.uint8) for name in ("protocol", "outcome", "name_kind")),
-        ("is_early", np.bool_),  # too early in an attack for anyone to tell
     ]
 )
 
@@ -49,6 +48,8 @@ class Site:
         self.proxy: int | None = self.servers[-1] if chance.happens(0.15) else None
         self.shows_proxy_itself = chance.happens(0.25)
         """The sensor is outside the proxy."""
+        self.proxy_port = chance.one_of(3128, 3128, 8080)
+        self.shows_names = False
         self.labels: list[str] = []
         """What each activity is: benign, or a class of attack."""
         self.parts: list[Records] = []
@@ -86,11 +87,13 @@ class Site:
 
     def reputable(self, count: int = 1, elsewhere: float = 0.1) -> Servers:
         kind = self.chance.weighted({VENDOR: 0.3, CLOUD: 0.7 - elsewhere, ELSEWHERE: elsewhere})
-        return self.service(count, kind, {POPULAR_NAME: 0.87, RARE_NAME: 0.07, UNNAMED: 0.06})
+        if self.shows_names and self.chance.happens(0.3):  # Known by its name, wherever it is.
+            return self.service(count, ELSEWHERE, {POPULAR_NAME: 1})
+        return self.service(count, kind, {POPULAR_NAME: 0.75, RARE_NAME: 0.19, UNNAMED: 0.06})
 
     def hostile(self, count: int = 1) -> Servers:
         kind = self.chance.weighted({ELSEWHERE: 0.86, CLOUD: 0.125, VENDOR: 0.015})
-        servers = self.service(count, kind, {RARE_NAME: 0.52, UNNAMED: 0.44, POPULAR_NAME: 0.04})
+        servers = self.service(count, kind, {RARE_NAME: 0.53, UNNAMED: 0.45, POPULAR_NAME: 0.02})
         used = [
             part["destination"][0]
             for part in self.parts[:30]
@@ -140,22 +143,18 @@ class Site:
         shape: Shape,
         *,
         source_port: Values = None,
-        early: Values = 0,
         same_activity: bool = False,
     ) -> None:
-        """`early` marks the connections that cannot be told yet, or counts the first few."""
         servers = servers if isinstance(servers, Servers) else Servers(servers)
         made = np.zeros(len(times), CONNECTION)
         if source_port is None:
             lowest = self.chance.one_of(49_152, 49_152, 32_768, 32_768, 1025)
             source_port = self.chance.numbers.integers(lowest, 65_000, len(made))
-        if isinstance(early, int):
-            early = np.argsort(np.argsort(times)) < early
         if not same_activity:
             self.labels.append(label)
         columns = {"start": times, "source": sources, "destination": servers.addresses}
         columns |= {"name": servers.name, "name_kind": servers.name_kind, "port": port}
-        columns |= {"source_port": source_port, "activity": len(self.labels) - 1, "is_early": early}
+        columns |= {"source_port": source_port, "activity": len(self.labels) - 1}
         for name, values in (columns | shape._asdict()).items():
             made[name] = values
         made = made[(made["start"] >= 0) & (made["start"] < self.seconds)]
@@ -166,7 +165,7 @@ class Site:
             if self.shows_proxy_itself:
                 made["source"][web] = self.proxy
             else:
-                made["destination"][web], made["port"][web] = self.proxy, 3128
+                made["destination"][web], made["port"][web] = self.proxy, self.proxy_port
         self.parts.append(made)
 
 

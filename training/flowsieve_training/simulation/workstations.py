@@ -198,9 +198,15 @@ def transfers(site: Site) -> None:
     chance, count = site.chance, site.chance.count(1, 3 + len(site.hosts) // 10)
     upload, shared = chance.happens(0.55), count > 5
     size = chance.around(chance.scale(1e6, 3e9), 0.7, count)
-    elsewhere = 0.3 if not upload or shared or size.sum() < 1.5e8 else 0.01
-    if elsewhere < 0.1 and not site.has_real_addresses:
+    bulky = upload and size.sum() > 1e8
+    if bulky and not shared and not site.has_real_addresses:
         return
+    storage = site.reputable(1, 0.01 if bulky and not shared else 0.3)
+    port = chance.one_of(443, 443, 443, 22)
+    if bulky and shared:  # Its client keeps in touch between uploads.
+        times, sources = site.schedule(chance.some(site.hosts, 300), 900, 0.2, 1000)
+        times -= times.min()
+        site.add(BENIGN, times, sources, storage, port, poll_shape(chance, len(times), port))
     sizes = (size, size / 3000 + 4000) if upload else (size / 5000 + 900, size)
     shape = sessions.tcp(chance, *sizes, size / chance.scale(2e5, 3e7), 4)
     times, sources = site.random_times(count), chance.each_of(site.hosts, count)
@@ -208,8 +214,8 @@ def transfers(site: Site) -> None:
         BENIGN,
         times,
         sources,
-        site.reputable(1, elsewhere),
-        chance.one_of(443, 443, 443, 22),
+        storage,
+        port,
         shape,
     )
 
@@ -290,7 +296,7 @@ def housekeeping(site: Site, resolver: int) -> None:
 def busy_lookups(site: Site, resolver: int) -> None:
     """Scripts and idle machines look many names up, answered or not, some from one port."""
     chance, count = site.chance, site.chance.count(50, 8000)
-    gaps = chance.numbers.exponential(chance.scale(0.005, 100), count)
+    gaps = chance.numbers.exponential(chance.scale(0.002, chance.one_of(0.1, 100)), count)
     times, shape = site.random_times(1) / 2 + gaps.cumsum(), lookups(chance, count)
     source = chance.one_of(*site.hosts[:50])
     if chance.happens(0.3):
