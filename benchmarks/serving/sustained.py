@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import numpy as np
 from benchmarks.serving.load import SERVER_CORE, drive
 from benchmarks.serving.workloads import as_json, cic_flows
-from tests.support.observing import memory_mb
+from tests.support.observing import memory_mb, wait_until_compiled
 from tests.support.server import running_server
 
 JSON = "application/json"
@@ -38,6 +38,7 @@ def main():
     seconds = parser.parse_args().seconds
     batches = [as_json(cic_flows(1000, skip)) for skip in range(0, 8000, 1000)]
     with running_server(*OPTIONS, prefix=SERVER_CORE) as server, ThreadPoolExecutor() as pool:
+        wait_until_compiled(server)
         url, memory = f"{server.url}/classify", [memory_mb(server)]
         for _ in range(6):
             drive(url, batches, JSON, 4, seconds)
@@ -52,6 +53,7 @@ def main():
         assert not load.result().failures
     for workers in (1, 2):
         with running_server(*OPTIONS, f"--workers={workers}") as server:
+            wait_until_compiled(server)
             drive(f"{server.url}/classify", batches, JSON, 16, 2)
             outcome = drive(f"{server.url}/classify", batches, JSON, 16, seconds)
             print(f"{workers} worker(s), on any core: {outcome.requests_per_s * 1000:,.0f} flows/s")
