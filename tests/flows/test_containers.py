@@ -261,3 +261,12 @@ def test_a_damaged_first_record_is_not_taken_for_a_title():
 def test_a_zip_of_too_many_files_is_refused():
     with pytest.raises(InputTooLargeError, match="10,000 files"):
         read(zipped(*[b""] * 10_001), 1 << 20)
+
+
+@pytest.mark.parametrize("envelope", ROUND_OBJECTS)
+@pytest.mark.parametrize("size", [7, 500])
+def test_a_pause_may_fall_anywhere_after_the_first_chunk(envelope, size):
+    body = ROUND_OBJECTS[envelope](ZEEK)
+    pieces = [body[:200], *(body[at : at + size] for at in range(200, len(body), size))]
+    batches = READER.read_chunks(chunk for piece in pieces for chunk in (piece, b""))
+    assert [name for flows in batches for name in flows.table.ids] == [e["uid"] for e in ZEEK]

@@ -12,6 +12,8 @@ from flowsieve.arrays import Floats, Indexes
 # How exporters and spreadsheets write "no value".
 BLANKS = ("", "-", "?", "(empty)", "null", "NULL", "None", "NA", "N/A", "#N/A")
 
+as_json_text = json.JSONEncoder(separators=(",", ":"), default=str).encode
+
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity|nan))$"
 _NO_ROWS = np.empty(0, np.intp)
 
@@ -54,10 +56,6 @@ def parse_further(
     values = values.copy()
     values[rows] = parse(tidy_text(column.take(rows)))
     return values, rows[np.isnan(values[rows])]
-
-
-def as_json_text(cell: object) -> str:
-    return json.dumps(cell, separators=(",", ":"), default=str)
 
 
 def as_floats(column: pa.Array) -> Floats:

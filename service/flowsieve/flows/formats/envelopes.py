@@ -13,6 +13,7 @@ from itertools import chain, islice, tee
 from typing import Any
 
 from flowsieve.errors import FlowsieveError, InputTooLargeError, UnreadableInputError
+from flowsieve.flows.cells import as_json_text
 from flowsieve.flows.feeds import recognise
 from flowsieve.flows.formats.dialect import is_preamble, sniff, split_line
 from flowsieve.flows.formats.json_text import MALFORMED, Block, Unreadable, decode_blocks, is_json
@@ -63,7 +64,7 @@ def unwrap(chunks: Iterator[bytes], head: bytes) -> tuple[bool, Iterator[bytes]]
         blocks = decode_blocks(
             next(ahead), ahead, _documents, first_block=8192, longest=MAX_DOCUMENT_BYTES
         )
-        if path := _path_in(next(blocks) or None, depth=0):
+        if path := _path_in(next(filter(None, blocks), None), depth=0):
             return True, _contents(chunks, path)
     return False, chunks
 
@@ -159,7 +160,7 @@ def _lines(value: Any, path: Path) -> Iterator[str]:
     elif isinstance(value, Unreadable):
         yield value.problem + "\n"
     else:
-        text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+        text = value if isinstance(value, str) else as_json_text(value)
         yield text.rstrip("\r\n") + "\n"
 
 

@@ -130,13 +130,13 @@ def decode_blocks(
             yield decoded
             start, fault = cut.end(), None
             size = step = min(2 * step + len(records), BLOCK_BYTES)
-        chunk = next(source, None)
+        chunk = _next_chunk(source, held=len(pending) - start)
         if chunk is None:
             break
         _check_size(len(pending) - start - size, fault, longest)
         pending, consumed, start = pending[start:] + chunk, consumed + start, 0
         if not chunk and not is_array:
-            start = pending.rfind(b"\n") + 1
+            start = _end_of_finished(pending)
             yield decode(Block(pending[:start], is_array=False))
             yield None
     _check_size(len(pending) - start - size, fault, longest)
@@ -148,6 +148,25 @@ def decode_blocks(
     except MALFORMED as error:
         raise UnreadableInputError(f"not JSON: {_reason(error, consumed + start - 1)}") from error
     yield decoded
+
+
+def _next_chunk(source: Iterator[bytes], held: int) -> bytes | None:
+    """A long document is searched again after each chunk, so it must not come in small ones."""
+    if held <= 2 * MAX_RECORD_BYTES:
+        return next(source, None)
+    gathered = bytearray()
+    while len(gathered) < held // 2 and (chunk := next(source, None)) is not None:
+        gathered += chunk
+    return bytes(gathered) or None
+
+
+def _end_of_finished(text: bytes) -> int:
+    """After the last whole line, unless that is inside a record of several lines."""
+    end = text.rfind(b"\n") + 1
+    last = text.rfind(b"\n{", 0, end) + 1
+    first_line = text[last : text.find(b"\n", last)].strip()
+    is_open = first_line.startswith(b"{") and not first_line.endswith(b"}")
+    return last if is_open and text.count(b"{", last, end) > text.count(b"}", last, end) else end
 
 
 def _check_size(size: int, fault: str | None, longest: int) -> None:
