@@ -12,7 +12,7 @@ from collections import Counter
 
 import numpy as np
 from tests.support.office import WEB, Office
-from tests.support.office_attacks import flood, quick_attacks, slow_attacks
+from tests.support.office_attacks import flood, quick_attacks, slow_attacks, slow_variants
 from tests.support.office_records import FEEDS, HOUR, as_table, exported, join
 
 from flowsieve import Detector, Pipeline
@@ -55,8 +55,9 @@ def report(attacks, alerts, leads, shown):
 def run(detector, hosts, feed, options):
     office = Office(hosts, options.seed, options.activity or min(1, FULLY_BUSY_HOSTS / hosts))
     attacks = slow_attacks(office) | quick_attacks(office)
-    day = join([office.ordinary_day(), *(attack.rows for attack in attacks.values())])
-    day = day if options.no_outages else office.with_outages(day)
+    attacks |= slow_variants(office) if options.variants else {}
+    parts = [office.ordinary_day(), *(attack.rows for attack in attacks.values())]
+    day = join(parts) if options.no_outages else office.with_outages(*parts)
     rows = exported(day, feed, options.late, options.by_end)
     pipeline, alerts, flagged, began = Pipeline(detector), {}, 0, time.process_time()
     for table in batches(office, rows, feed, options.spoofed):
@@ -80,6 +81,7 @@ def main():
     parser.add_argument("--late", type=float, default=0, help="the longest delay, in seconds")
     parser.add_argument("--by-end", action="store_true", help="write each record when it ends")
     parser.add_argument("--spoofed", type=int, default=0, help="sources of a flood at midday")
+    parser.add_argument("--variants", action="store_true", help="more kinds of slow attack")
     parser.add_argument("--no-outages", action="store_true")
     parser.add_argument("--activity", type=float, help="the share of a full day's traffic")
     parser.add_argument("--model", help="a bundle's folder")

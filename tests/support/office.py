@@ -43,8 +43,9 @@ class Office(Inventor):
         kinds += (self.monitoring, self.time_keeping, self.long_connections, self.intranet)
         return join([part for kind in kinds for part in kind()])
 
-    def with_outages(self, rows):
+    def with_outages(self, *parts):
         """The intranet server stops for 45 minutes, and the uplink for 30. Clients try again."""
+        rows = join(parts)
         start, outward = rows["start"], is_home(rows["source"]) & ~is_home(rows["destination"])
         uplink_down = (start >= INTERNET_OUTAGE[0]) & (start < INTERNET_OUTAGE[1])
         server_down = (start >= SERVER_OUTAGE[0]) & (start < SERVER_OUTAGE[1])

@@ -1,5 +1,6 @@
 """Attacks to plant in the invented office, as flow records."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,14 @@ from tests.support.office import DIRECTORY, FILES, RESOLVER, WEB
 from tests.support.office_records import DAY, HOUR, MINUTE, address, text
 
 OFFICE_HOURS = (9 * HOUR, 17 * HOUR)
+# The payload sent and received, the seconds, and how much they vary.
+CALLS = {
+    "tiny": (60, 20, 0.05, 0.0),
+    "HTTP": (250, 300, 0.15, 0.02),
+    "TLS": (900, 4200, 0.5, 0.02),
+    "padded": (1100, 2500, 1, 0.25),
+    "large": (3000, 30_000, 2, 0.1),
+}
 
 
 class Attack(NamedTuple):
@@ -26,15 +35,14 @@ class Attack(NamedTuple):
         return incident["family"] in self.families and self.is_about(incident)
 
 
-def port_scan(make, source, target, ports=300, first=11 * HOUR, seconds=6):
+def port_scan(make, source, target, ports=300, first=11 * HOUR, seconds=6, refused=True):
     times = first + (np.arange(ports) + make.random.random(ports) / 4) * seconds / ports
     numbers = make.random.permutation(np.arange(1, max(ports + 1, 1025)))[:ports]
-    refused = source >> 24 == 10
     return Attack(("scan",), make.syns(times, source, target, numbers, refused))
 
 
-def slow_scan(make, source, target):
-    return port_scan(make, source, target, 144, 0, DAY)
+def slow_scan(make, source, target, refused=True):
+    return port_scan(make, source, target, 144, 0, DAY, refused)
 
 
 def sweep(make, source, port=445, first=12 * HOUR):
@@ -42,10 +50,10 @@ def sweep(make, source, port=445, first=12 * HOUR):
     return Attack(("scan",), make.syns(times, source, targets, port, targets % 4 == 0))
 
 
-def beacon(make, source, interval, hours=(0, DAY), jitter=0.2, controller=None):
+def beacon(make, source, interval, hours=(0, DAY), controller=None, port=443, call="TLS"):
     controller = controller or make.outsiders(1)[0]
-    times = make.every(interval, jitter, *hours)
-    return Attack(("botnet",), make.sessions(times, source, controller, 443, 900, 4200, 0.5, 0.02))
+    times = make.every(interval, 0.2, *hours)
+    return Attack(("botnet",), make.sessions(times, source, controller, port, *CALLS[call]))
 
 
 def guessing(make, source, target, port=22, first=13 * HOUR, tries=300):
@@ -99,12 +107,26 @@ def slow_attacks(office):
     hosts, last = office.hosts, len(office.hosts) // 5 * 5
     return {
         "slow scan from inside": slow_scan(office, hosts[last - 10], office.servers[0]),
-        "slow scan from outside": slow_scan(office, office.outsiders(1)[0], WEB),
+        "slow scan from outside": slow_scan(office, office.outsiders(1)[0], WEB, refused=False),
         "hourly beacon": beacon(office, hosts[last - 15], HOUR),
         "5-minute beacon": beacon(office, hosts[last - 16], 5 * MINUTE, OFFICE_HOURS),
         "hourly beacon, chat user": beacon(office, hosts[5], HOUR),
         "5-minute beacon, chat user": beacon(office, hosts[6], 5 * MINUTE, OFFICE_HOURS),
     }
+
+
+def slow_variants(office):
+    """The slow attacks with other sizes, ports and targets, on hosts that stay on at night."""
+    hosts, attacks = iter(office.hosts[25::5]), {}
+    for call, port in product(CALLS, (80, 443, 4444)):
+        for pace, timing in (("hourly", (HOUR,)), ("5-minute", (5 * MINUTE, OFFICE_HOURS))):
+            attack = beacon(office, next(hosts), *timing, port=port, call=call)
+            attacks[f"{pace} {call} beacon to port {port}"] = attack
+    targets = {"a filtered server": office.servers[3], "an outsider": office.outsiders(1)[0]}
+    for name, target in targets.items():
+        attacks[f"slow scan of {name}"] = slow_scan(office, next(hosts), target, refused=False)
+    attacks["slow scan of a much-used server"] = slow_scan(office, next(hosts), DIRECTORY)
+    return attacks
 
 
 def quick_attacks(office):
