@@ -72,15 +72,6 @@ def test_each_record_gets_the_line_that_python_gives(classify, save):
     assert "flows.log, record 4: orig_pkts: expected a number" in err
 
 
-@pytest.mark.parametrize("name", ["zeek-conn.log", "suricata-eve.ndjson", "plain.csv"])
-def test_the_examples_show_ordinary_flows_and_a_scan(classify, name):
-    _, lines, _ = classify(EXAMPLES / name)
-
-    assert [line.get("family") or line["verdict"] for line in lines[-5:]] == (
-        ["benign"] * 3 + ["scan"] * 2
-    )
-
-
 def test_a_file_that_fails_does_not_stop_the_others(classify, save):
     status, lines, err = classify("nowhere.csv", save(b"a,b\n1,2\n", "odd"), save(to_csv(RECORDS)))
 

@@ -1,4 +1,4 @@
-"""The shipped portable bundle, and the steps that train it."""
+"""The shipped portable bundle on flows alone, and the steps of the six-counters recipe."""
 
 import gzip
 from dataclasses import replace
@@ -9,6 +9,7 @@ from tests.feeds import records
 from tests.feeds.records import DOWNLOAD, FLOWS, PROBE, counters_of, portable
 from tests.support.exporters import to_csv, to_zeek_log
 
+from flowsieve import Pipeline
 from flowsieve.flows.portable import INPUTS
 from flowsieve.flows.sources.captures import read_capture
 from flowsieve_training.core.graphs import run_graph
@@ -29,26 +30,29 @@ def task_of(flows, labels, sources=None):
 
 
 @pytest.mark.parametrize("size", [40, 44, 46, 52, 60])
-def test_a_lone_syn_is_a_scan_and_a_refused_one_an_attack(size):
+def test_judged_alone_an_unanswered_syn_is_a_probe_and_a_refused_one_an_attack(size):
     unanswered = replace(PROBE, bytes_out=size)
     refused = replace(unanswered, duration=0.02, packets_back=1, bytes_back=40)
 
-    verdicts = portable().classify([vars(unanswered), vars(refused)])
+    verdicts = portable().classify([vars(unanswered), vars(refused)], context=False)
 
-    assert (verdicts[0].get("family"), verdicts[1]["verdict"]) == ("scan", "attack")
+    assert (verdicts[0].get("attack_type"), verdicts[1]["verdict"]) == ("probe", "attack")
 
 
-def test_a_flood_is_told_from_the_acknowledgements_of_a_long_download():
+@pytest.mark.parametrize("context", [False, True])
+def test_a_flood_is_told_from_the_acknowledgements_of_a_long_download(context):
     flood = replace(PROBE, duration=10, packets_out=200_000, bytes_out=8_000_000)
     download = replace(flood, packets_back=400_000, bytes_back=600_000_000)
 
-    verdicts = portable().classify([vars(flood), vars(download)])
+    verdicts = [
+        Pipeline(portable(), context=context).classify(vars(flow))[0] for flow in (flood, download)
+    ]
 
     assert [result.get("family") for result in verdicts] == ["dos", None]
 
 
 @pytest.mark.parametrize(("capture", "attack"), [("attack/synscan", 1), ("benign/http_ipv6", 0)])
-def test_real_captures(shared, capture, attack):
+def test_the_flows_of_real_captures_alone(shared, capture, attack):
     pytest.importorskip("nfstream")
     (flows,) = read_capture(shared / "pcaps" / f"{capture}.pcap", portable().reader())
 

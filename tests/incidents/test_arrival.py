@@ -68,7 +68,9 @@ def test_batches_in_files(whole, write, step, tmp_path, capsys):
     for number, part in enumerate(pieces(RECORDS, step)):
         (tmp_path / f"flows.{number:02}").write_bytes(write(part))
     main(["classify", *map(str, sorted(tmp_path.iterdir()))])
-    same_scores([json.loads(line)["score"] for line in capsys.readouterr().out.splitlines()], whole[0])
+    same_scores(
+        [json.loads(line)["score"] for line in capsys.readouterr().out.splitlines()], whole[0]
+    )
 
 
 def test_batches_over_http(whole):
@@ -82,7 +84,9 @@ def test_batches_over_http(whole):
             same_scores([result["score"] for result in results], whole[0])
 
 
-@pytest.mark.parametrize("order", [{"late": 600}, {"feed": "zeek"}, {"feed": "one-way", "late": 600}], ids=str)
+@pytest.mark.parametrize(
+    "order", [{"late": 600}, {"feed": "zeek"}, {"feed": "one-way", "late": 600}], ids=str
+)
 def test_late_records_keep_their_families_and_hosts(whole, order):
     assert families_and_hosts(alerts_of(invented(**order), 200)) == families_and_hosts(whole[1])
 
@@ -113,7 +117,10 @@ def test_a_wild_time_affects_only_its_own_flow(whole, wild):
     odd = next(each for each in RECORDS if each["source"] == "10.1.0.7") | {"start": wild}
     scores = scores_of(pipeline, [*RECORDS[:middle], odd, *RECORDS[middle:]])
     np.testing.assert_allclose(np.delete(scores, middle), whole[0], atol=0.05)
-    spans = [[(e["first_seen"], e["last_seen"]) for e in each] for each in (pipeline.incidents(), whole[1])]
+    spans = [
+        [(e["first_seen"], e["last_seen"]) for e in each]
+        for each in (pipeline.incidents(), whole[1])
+    ]
     assert spans[0] == spans[1]
 
 
@@ -157,12 +164,18 @@ def test_two_sites_with_the_same_addresses_stay_apart(whole):
 
 
 ODD = st.sampled_from([None, "", "x", -1, 0, 0.5, 255, 65_535, 1e18, 1e29])
-ODD_HOSTS = st.sampled_from([None, "", "::", "0.0.0.0", "fe80::1%eth0", "::1", "a\0b", "<b>", SERVER])
+ODD_HOSTS = st.sampled_from(
+    [None, "", "::", "0.0.0.0", "fe80::1%eth0", "::1", "a\0b", "<b>", SERVER]
+)
 ODD_FIELDS = dict.fromkeys([*SYN, "start", "source_port", "destination_port", "id", "name"], ODD)
 
 
 @settings(max_examples=30)
-@given(st.fixed_dictionaries({}, optional=ODD_FIELDS | dict.fromkeys(["source", "destination"], ODD_HOSTS)))
+@given(
+    st.fixed_dictionaries(
+        {}, optional=ODD_FIELDS | dict.fromkeys(["source", "destination"], ODD_HOSTS)
+    )
+)
 def test_odd_records_cost_the_others_nothing(odd):
     strange = [each | odd for each in scan_records(30, source="10.0.0.1", destination="10.0.0.2")]
     pipeline = Pipeline(detector())

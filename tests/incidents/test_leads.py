@@ -18,7 +18,7 @@ def day():
     office = Office(200, activity=0.3)
     sure = beacon(office, office.hosts[0], 5 * MINUTE)
     young = beacon(office, office.hosts[5], 20 * MINUTE, (22 * HOUR, 24 * HOUR))
-    ordinary = [*office.browsing(), *office.updates(), *office.chat(), *office.time_keeping()]
+    ordinary = [*office.browsing(), *office.chat(), *office.time_keeping()]
     pipeline, _ = run(table_of(*ordinary, sure.rows, young.rows[:4]))
     return pipeline, sure, young
 

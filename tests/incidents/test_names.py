@@ -33,7 +33,11 @@ def calls(count=96, **more):
 
 
 def lookup(call):
-    return call | LOOKUP | {"destination": RESOLVER, "destination_port": 53, "start": call["start"] - 0.1}
+    return (
+        call
+        | LOOKUP
+        | {"destination": RESOLVER, "destination_port": 53, "start": call["start"] - 0.1}
+    )
 
 
 def dns_log(call, name):
@@ -107,7 +111,9 @@ def test_a_name_belongs_to_the_client_that_asked_for_it():
 
 def test_a_vendors_name_speaks_for_a_caller_and_a_rare_or_absent_one_against():
     def suspicion(records):
-        earlier = logged(flows(1, DOWNLOAD, 0, destination=host, port=443, at=-9), dns_log, POPULAR[0])
+        earlier = logged(
+            flows(1, DOWNLOAD, 0, destination=host, port=443, at=-9), dns_log, POPULAR[0]
+        )
         return scores_of(Pipeline(detector()), earlier + records)[-1]
 
     vendor = suspicion(logged(calls(12), dns_log, "update.microsoft.com"))
@@ -189,7 +195,8 @@ def test_a_grave_alert_on_its_conversation_lifts_a_lead(severity, peer, lifted):
 @pytest.fixture
 def listed(tmp_path):
     path = tmp_path / "bad.txt"
-    path.write_text(f"# invented\n{OUTSIDER}\n198.18.7.0/24 ; a note\n2001:db8:bad::/48\n{DOMAIN}\n0.0.0.0 c2.shared-host.org\n")
+    addresses = [OUTSIDER, "198.18.7.0/24 ; a note", "2001:db8:bad::/48"]
+    path.write_text("\n".join(["# invented", *addresses, DOMAIN, "0.0.0.0 c2.shared-host.org"]))
     return path
 
 
@@ -227,7 +234,9 @@ def test_a_listed_outsider_that_gets_in_is_no_bot_of_ours(listed):
     assert (incident["destination"], incident["family"]) == (CLIENT, "unknown")
 
 
-def test_lists_are_read_again_when_they_change_and_kept_when_they_break(listed, monkeypatch, caplog):
+def test_lists_are_read_again_when_they_change_and_kept_when_they_break(
+    listed, monkeypatch, caplog
+):
     monkeypatch.setattr(intel, "_CHECK_SECONDS", 0)
     pipeline = Pipeline(detector(), intel=[listed])
 

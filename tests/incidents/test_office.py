@@ -26,13 +26,16 @@ class Day:
         self.alerts = alerts_of(table_of(rows, **feed))
 
     def missed(self, attacks):
-        return [name for name, each in attacks.items() if not any(map(each.is_found_by, self.alerts))]
+        return [
+            name for name, each in attacks.items() if not any(map(each.is_found_by, self.alerts))
+        ]
 
     def false_alerts(self):
         return [
             alert["reason"]
             for alert in self.alerts
-            if alert["severity"] != "low" and not any(each.is_found_by(alert) for each in self.attacks)
+            if alert["severity"] != "low"
+            and not any(each.is_found_by(alert) for each in self.attacks)
         ]
 
 

@@ -35,7 +35,9 @@ def cic_record():
     sizes = [(True, 517), (False, 1448), (False, 1448), (True, 0), (False, 900), (True, 400)]
     data = [(forward, size, 32, "PA") for forward, size in [*sizes, (False, 420), (True, 0)]]
     closing = [(True, 0, 32, "FA"), (False, 0, 32, "FA"), (True, 0, 32, "A")]
-    return measure([Packet(30_000 * n, *each) for n, each in enumerate(opening + data + closing)], 80)
+    return measure(
+        [Packet(30_000 * n, *each) for n, each in enumerate(opening + data + closing)], 80
+    )
 
 
 def cic_records(count, *, addressed, every=1, port=80, **ends):
@@ -48,7 +50,9 @@ def cic_records(count, *, addressed, every=1, port=80, **ends):
 
 
 def at(seconds):
-    return {"Timestamp": datetime.fromtimestamp(START + seconds, UTC).strftime("%d/%m/%Y %I:%M:%S %p")}
+    return {
+        "Timestamp": datetime.fromtimestamp(START + seconds, UTC).strftime("%d/%m/%Y %I:%M:%S %p")
+    }
 
 
 def dictate(pipeline, records, family=None, share=1.0, confidence=0.99):
@@ -95,13 +99,18 @@ def test_a_cic_feed_gives_incidents_by_verdict_and_by_behaviour_together():
     dictate(pipeline, cic_records(1, addressed=True), "web-attack")
     dictate(pipeline, calls)
     found = pipeline.incidents()
-    assert families_and_hosts(found) == [("botnet", CLIENT, OUTSIDER), ("web-attack", CLIENT, SERVER)]
+    assert families_and_hosts(found) == [
+        ("botnet", CLIENT, OUTSIDER),
+        ("web-attack", CLIENT, SERVER),
+    ]
     models = {each["family"]: next(iter(each["evidence"]["models"])).split()[0] for each in found}
     assert models == {"botnet": "portable", "web-attack": "cic"}
 
 
 @pytest.mark.parametrize(("bias", "verdict"), [(-9, "benign"), (9, "attack")])
-def test_a_bundle_of_six_counters_gives_the_verdicts_and_behaviour_the_incidents(tmp_path, bias, verdict):
+def test_a_bundle_of_six_counters_gives_the_verdicts_and_behaviour_the_incidents(
+    tmp_path, bias, verdict
+):
     six = linear_bundle(tmp_path / "six", INPUTS, {}, bias, np.ones((2, 6)), view="portable")
     ordinary = flows(200, LOOKUP, 0.1, source=lambda n: host(n % 20, "10.1.0.1"), port=53)
     records = ordinary + port_scan(at=30) + flows(60, POLL, 300, CLIENT, OUTSIDER, 4444, at=40)

@@ -44,7 +44,9 @@ def test_a_server_that_stops_answering_is_no_flood(feed):
 @pytest.mark.parametrize("feed", FEEDS)
 def test_a_lost_uplink_is_no_sweep(feed):
     office = Office(200, activity=0.5)
-    rows = office.with_outages(*office.browsing(), *office.chat(), *real_attacks(office, 14.2 * HOUR))
+    rows = office.with_outages(
+        *office.browsing(), *office.chat(), *real_attacks(office, 14.2 * HOUR)
+    )
     assert sources(alerts_of(table_of(rows, feed=feed))) == REAL
 
 

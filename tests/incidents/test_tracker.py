@@ -72,8 +72,12 @@ def test_an_incident_says_who_what_when_and_why():
     assert (incident["site"], incident["port"], incident["name"]) == (None, None, None)
     assert incident["first_seen"] < "2026-01-01T00:00:00.3"
     assert incident["last_seen"] == iso_time(scan[-1]["start"])
-    assert incident["reason"].startswith(f"128.232.110.120 tried {incident['flows']} ports on 66.35.250.204")
-    assert sum(count for _, count in incident["evidence"]["timeline"]["counts"]) == incident["flows"]
+    assert incident["reason"].startswith(
+        f"128.232.110.120 tried {incident['flows']} ports on 66.35.250.204"
+    )
+    assert (
+        sum(count for _, count in incident["evidence"]["timeline"]["counts"]) == incident["flows"]
+    )
     samples = {each["id"]: each for each in incident["samples"]}
     assert samples["F100"]["community_id"] == "1:LQU9qZlK+B5F3KDmev6m5PMibrg="
     assert any(each["explanation"] for each in samples.values())
