@@ -39,9 +39,9 @@ def calls(sources, destination=lambda _: CONTROLLER, port=4444, **more):
     ]
 
 
-def rounds(sources, kind, port):
+def rounds(sources, kind, port, servers=10):
     def server(n):
-        return host(n % 10, "10.1.9.1")
+        return host(n % servers, "10.1.9.1")
 
     return [each for own in sources for each in flows(100, kind, 800, own, server, port)]
 
@@ -58,7 +58,9 @@ def rounds(sources, kind, port):
         # A resolver or a proxy does not make its clients' peers the same.
         (calls(DESKS[:3], lambda _: "10.1.0.2", 53), "botnet", Ground.FEW_HOSTS),
         (calls(DESKS[:3], lambda _: "10.1.0.2", 3128), "botnet", Ground.FEW_HOSTS),
-        (rounds(DESKS[:1], POLL, 22), "scan", Ground.ROUNDS),
+        (rounds(DESKS[:1], POLL, 22), "brute-force", Ground.ROUNDS),
+        (rounds(DESKS[:1], POLL, 22, servers=1), "brute-force", Ground.SPREADING),
+        (rounds(DESKS[:1], POLL, 80, servers=100), "scan", Ground.FEW_HOSTS),
         (rounds(DESKS[:6], SYN, 7680), "scan", Ground.ALIKE),
         (rounds(DESKS[:6], SYN, 445), "scan", Ground.SPREADING),
         (rounds(DESKS[:6], POLL, 80), "dos", Ground.FLOOD),

@@ -158,9 +158,10 @@ def gather(
         recall_cost=known.cost(threshold),
     )
     notes = _notes(figures, flows.classes[len(old.classes) :], known.class_costs(threshold))
-    incidents = outcomes(given.traffic, again, flows)
+    now = given.traffic.spread(again.by_file(incident_of(again, again.incidents)), NO_INCIDENT)
+    incidents = outcomes(given.traffic, flows, again.incidents, now)
     taught = ~np.isin(given.labels, (0, NO_LABEL)) & given.traffic.judged["has_context"]
-    if taught.any() and (incident_of(again, again.incidents)[taught] == NO_INCIDENT).all():
+    if taught.any() and (now[taught] == NO_INCIDENT).all():
         notes.append(
             "The labelled attacks raise no incident with the new bundle. They may be too few, "
             "or too like flows that were taken as benign."

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flowsieve.arrays import Indexes
 from flowsieve.incidents.changes import Record
 from flowsieve.incidents.grouping import groups
-from flowsieve_training.adaptation.membership import NO_INCIDENT, incident_of
+from flowsieve_training.adaptation.membership import NO_INCIDENT
 from flowsieve_training.adaptation.routine import WORDING, Ground
 from flowsieve_training.adaptation.sorting import Sorted
 from flowsieve_training.datasets.traffic import Traffic
@@ -33,12 +34,14 @@ class Outcome(NamedTuple):
         return lines
 
 
-def outcomes(before: Traffic, after: Traffic, sorted_flows: Sorted) -> list[Outcome]:
-    """`before` and `after` are the same records, judged by each bundle."""
-    was, now = sorted_flows.incident, incident_of(after, after.incidents)
+def outcomes(
+    before: Traffic, sorted_flows: Sorted, later: list[Record], now: Indexes
+) -> list[Outcome]:
+    """`later` are the new bundle's incidents, and `now` has each flow's place among them."""
+    was = sorted_flows.incident
     (rows,) = np.nonzero(was != NO_INCIDENT)
     members = {at: rows[places] for at, places in groups(was[rows].astype(np.uint64))}
-    ids_before, ids_after = ({each["id"] for each in run.incidents} for run in (before, after))
+    ids_before, ids_after = ({each["id"] for each in run} for run in (before.incidents, later))
     found = []
     for at, incident in enumerate(before.incidents):
         own = members.get(at, rows[:0])
@@ -50,7 +53,7 @@ def outcomes(before: Traffic, after: Traffic, sorted_flows: Sorted) -> list[Outc
     continued = set(now[rows].tolist())
     return found + [
         Outcome(incident, NEW, [], is_raised=True)
-        for at, incident in enumerate(after.incidents)
+        for at, incident in enumerate(later)
         if at not in continued and incident["id"] not in ids_before
     ]
 

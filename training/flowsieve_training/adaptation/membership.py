@@ -39,9 +39,11 @@ def incident_of(traffic: Traffic, incidents: Sequence[Record]) -> Indexes:
 
 def between_its_hosts(traffic: Traffic, incident: Record) -> Indexes:
     """For an incident that this bundle does not raise: all flows that its record describes."""
-    if _hosts(incident, "source") is None or _hosts(incident, "destination") is None:
+    sources, destinations = _hosts(incident, "source"), _hosts(incident, "destination")
+    if sources is None or destinations is None or not incident["evidence"]["attack_flows"]:
         return np.empty(0, np.intp)
-    return _matching(traffic, incident, np.flatnonzero(~is_relayed(traffic)))
+    rows = _matching(traffic, incident, np.flatnonzero(np.isin(traffic.flows["source"], sources)))
+    return rows[~is_relayed(traffic.take(rows))]
 
 
 def in_conversations_of(traffic: Traffic, chosen: Mask) -> Mask:

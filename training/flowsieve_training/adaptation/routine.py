@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from flowsieve.arrays import Indexes, Mask
-from flowsieve.context.keys import distinct, mix
+from flowsieve.context.keys import distinct
 from flowsieve.context.records import HOUR, Records
 from flowsieve.incidents.grouping import conversation_keys, groups, service_keys
 from flowsieve.schema import FAMILIES
@@ -24,8 +24,9 @@ REPEATED_FLOWS = 5
 _LASTING_SHARE, _LASTING_SECONDS = 0.25, 4 * HOUR
 # Sizes and intervals within this factor are alike.
 _ALIKE = 1.3
+_FEWEST_MONITORED = 5
 _BY_CONVERSATION = [FAMILIES.index(family) for family in ("botnet", "exfiltration")]
-_SCAN, _FLOOD = FAMILIES.index("scan"), FAMILIES.index("dos")
+_FLOOD = FAMILIES.index("dos")
 
 
 class Ground(IntEnum):
@@ -79,18 +80,15 @@ class _Activity(NamedTuple):
     ground: Ground
 
 
-def grounds(log: Traffic, in_incident: Mask, seconds: float) -> Indexes:
+def grounds(log: Traffic, in_incident: Mask, seconds: float | None) -> Indexes:
     """Give a `Ground` for each flow. Only those of flows in incidents mean anything."""
     flows, family = log.flows, log.judged["family"]
     found = np.where(flows["source_is_home"], Ground.FLOOD, Ground.OUTSIDER)
     judged = in_incident & flows["source_is_home"] & (family != _FLOOD)
-    lasting = min(_LASTING_SHARE * seconds, _LASTING_SECONDS)
+    lasting = min(_LASTING_SHARE * (seconds or np.inf), _LASTING_SECONDS)
     by_conversation = judged & np.isin(family, _BY_CONVERSATION)
     activities = _conversations(log, by_conversation, lasting)
-    (others,) = np.nonzero(judged & ~by_conversation)
-    if len(others):
-        for _, places in groups(mix(flows["source"][others], family[others])):
-            activities.append(_spread_out(log, others[places], lasting))
+    activities += _spread_out(log, judged & ~by_conversation, lasting)
     for activity in activities:
         found[activity.rows] = activity.ground
     for activity in _done_by_many([each for each in activities if each.ground == Ground.FEW_HOSTS]):
@@ -112,8 +110,6 @@ def is_shared(log: Traffic) -> Mask:
 
 
 def _conversations(log: Traffic, chosen: Mask, lasting: float) -> list[_Activity]:
-    if not chosen.any():
-        return []
     keys, shared, relayed = conversation_keys(log.flows), is_shared(log), is_relayed(log)
     (whole,) = np.nonzero(np.isin(keys, keys[chosen]))
     activities = []
@@ -137,21 +133,36 @@ def _conversations(log: Traffic, chosen: Mask, lasting: float) -> list[_Activity
     return activities
 
 
-def _spread_out(log: Traffic, rows: Indexes, lasting: float) -> _Activity:
-    flows, judged = log.flows[rows], log.judged[rows]
-    is_round = (
-        judged["family"][0] == _SCAN
-        and flows["destination_is_home"].all()
-        and flows["has_failed"].mean() < 0.5
-        and len(rows) >= REPEATED_FLOWS * len(distinct(service_keys(flows)))
-    )
-    if not _span(flows) >= lasting:
-        ground = Ground.BRIEF
-    elif is_round:
-        ground = Ground.ROUNDS
-    else:
-        ground = Ground.SPREADING if _is_sensitive(judged) else Ground.FEW_HOSTS
-    return _activity(rows, flows, judged, 0, ground)
+def _spread_out(log: Traffic, chosen: Mask, lasting: float) -> list[_Activity]:
+    keys, activities = conversation_keys(log.flows), []
+    (whole,) = np.nonzero(np.isin(keys, keys[chosen]))
+    for _, places in groups(log.flows["source"][whole]):
+        of_host = whole[places]
+        marked = of_host[chosen[of_host]]
+        for _, family in groups(log.judged["family"][marked].astype(np.uint64)):
+            rows = marked[family]
+            flows, judged = log.flows[rows], log.judged[rows]
+            if _are_rounds(log.flows[of_host[np.isin(keys[of_host], keys[rows])]], lasting):
+                ground = Ground.ROUNDS
+            elif not _span(flows) >= lasting:
+                ground = Ground.BRIEF
+            else:
+                ground = Ground.SPREADING if _is_sensitive(judged) else Ground.FEW_HOSTS
+            activities.append(_activity(rows, flows, judged, 0, ground))
+    return activities
+
+
+def _are_rounds(flows: Records, lasting: float) -> bool:
+    """Whether one host's conversations are a monitor's, even if only their start was flagged."""
+    if (
+        len(distinct(flows["destination"])) < _FEWEST_MONITORED
+        or not flows["destination_is_home"].all()
+        or flows["has_failed"].mean() >= 0.5
+    ):
+        return False
+    calls = (flows[places] for _, places in groups(service_keys(flows)))
+    kept_up = [len(each) >= REPEATED_FLOWS and _span(each) >= lasting for each in calls]
+    return bool(np.mean(kept_up) > 0.5)
 
 
 def _activity(

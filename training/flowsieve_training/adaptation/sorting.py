@@ -47,7 +47,7 @@ def sort_flows(bundle: Bundle, given: UserFlows, replay: Part, *, trust_log: boo
     in_incident, is_attack = incident != NO_INCIDENT, ~np.isin(labels, (0, NO_LABEL))
     dismissed, confirmed = labels == 0, is_attack
     if bundle.manifest.reads_context:
-        ground = grounds(traffic, in_incident, duration(traffic.flows["start"]) or 0)
+        ground = grounds(traffic, in_incident, duration(traffic.flows["start"]))
         # A conversation is one thing, however few of its flows were labelled.
         dismissed = dismissed | in_conversations_of(traffic, dismissed & in_incident)
         confirmed = in_conversations_of(traffic, is_attack) & (labels != 0)

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from flowsieve.arrays import Indexes, Mask
-from flowsieve.context.keys import Keys, mix
+from flowsieve.context.keys import Keys, distinct, mix
 from flowsieve.context.records import Records
 from flowsieve.detection.bundle import Bundle
 from flowsieve.detection.manifest import AttackClass
 from flowsieve.incidents.changes import Record
+from flowsieve.incidents.grouping import conversation_keys
 from flowsieve.incidents.kinds import CONTROL_FAMILIES
 from flowsieve_training.adaptation.labels import NO_LABEL, UNNAMED, label_of, read_labels
 from flowsieve_training.adaptation.membership import (
     between_its_hosts,
-    in_conversations_of,
     incident_of,
 )
 from flowsieve_training.core.registry import TrainingDataError
@@ -53,14 +53,15 @@ def read_user_flows(
     """`decisions` are incidents whose `triage` is `confirmed` or `false-positive`."""
     given = read_labels(bundle, labelled, label_settings or {})
 
-    def is_log(file: Path) -> bool:
-        return any(file.is_relative_to(log.resolve()) for log in logs)
-
-    paths = [*dict.fromkeys(logs), *(file for file in given.by_file if not is_log(file))]
+    for log in logs:
+        if not (log.is_file() or log.is_dir()):
+            problem = "is no file, and logs are read twice" if log.exists() else "does not exist"
+            raise TrainingDataError(f"{log} {problem}")
+    places = [log.resolve() for log in logs]
+    others = [file for file in given.by_file if not any(map(file.is_relative_to, places))]
+    paths = [*dict.fromkeys(logs), *others]
     traffic = read_traffic(bundle, paths, home, progress, "Reading the flows")
-    # A link in a folder of logs may lead out of it.
-    logged = [n for n, file in enumerate(traffic.files) if is_log(file) or file not in paths]
-    logged += [n for n, file in enumerate(traffic.files) if file in logs]
+    logged = [number for number, file in enumerate(traffic.files) if file not in others]
     is_logged = np.isin(traffic.judged["file"], logged) & traffic.is_scored
     if logs and not is_logged.any():
         cause = traffic.first_fault or "it is empty"
@@ -121,20 +122,21 @@ def _decided_labels(
     # The log's own incidents take part, so that a vague record does not claim their flows.
     places = incident_of(traffic, [*traffic.incidents, *decisions]) - len(traffic.incidents)
     labels = np.full(len(traffic), NO_LABEL, np.intp)
-    found = 0
+    found, keys = 0, conversation_keys(traffic.flows)
     for at, incident in enumerate(decisions):
-        members = places == at
-        if not members.any() and incident["evidence"]["attack_flows"]:
-            members[between_its_hosts(traffic, incident)] = True
-        if not members.any():
+        (members,) = np.nonzero(places == at)
+        if not len(members):
+            members = between_its_hosts(traffic, incident)
+        if not len(members):
             continue
-        if incident["family"] in CONTROL_FAMILIES:
-            members = in_conversations_of(traffic, members)
+        if incident["family"] in CONTROL_FAMILIES and traffic.flows["source"][members].all():
+            (members,) = np.nonzero(np.isin(keys, distinct(keys[members])))
         confirmed = incident["triage"] == "confirmed"
         # Where decisions disagree, the attack holds.
-        members &= traffic.is_scored & (confirmed | (labels == NO_LABEL))
+        members = members[confirmed | (labels[members] == NO_LABEL)]
         labels[members] = _class_of(bundle, incident, classes) if confirmed else 0
         found += 1
+    labels[~traffic.is_scored] = NO_LABEL
     if not found:
         raise TrainingDataError(
             f"none of the {len(decisions):,} decided incidents has flows in these logs. Give the "

@@ -74,12 +74,19 @@ class Traffic:
             self, features=self.features[rows], flows=self.flows[rows], judged=self.judged[rows]
         )
 
+    def by_file(self, values: Indexes) -> dict[Path, Indexes]:
+        """The reverse of `spread`, for traffic that has all its rows."""
+        return {file: values[self.judged["file"] == n] for n, file in enumerate(self.files)}
+
     def spread(self, by_file: Mapping[Path, Indexes], missing: int) -> Indexes:
         """Put values that are listed by file and record in the order of the rows."""
         values = np.full(len(self), missing, np.intp)
         for number, file in enumerate(self.files):
             if file in by_file:
-                rows = self.judged["file"] == number
+                # A log may have grown between two readings.
+                rows = (self.judged["file"] == number) & (
+                    self.judged["record"] < len(by_file[file])
+                )
                 values[rows] = by_file[file][self.judged["record"][rows]]
         return values
 
