@@ -26,6 +26,7 @@ from flowsieve.flows.formats.decoders.scanning import (
     mark_special,
     read_number,
     scan_number,
+    short_integer,
     word,
 )
 
@@ -133,6 +134,8 @@ def scan_value(data: Bytes, at: int) -> tuple[int, int]:
             if wants_key and first != QUOTE:
                 return kind, FAILED
             is_odd |= kind == _ODD_STRING
+            if kind == _NUMERAL:
+                is_odd |= short_integer(word(data, at))[1] != end - at
         while True:
             at = after_space(data, end)
             is_odd |= at != end
