@@ -2,7 +2,8 @@
 
 The office is written apart from the simulator that trains the model. Its labels are true by
 construction, but it is no real network. Every attack host also does its ordinary work, and suffers
-the outages. An alert counts as false even if it is withdrawn later.
+the outages. An alert that matches no attack counts as false, even if it is of low severity or is
+withdrawn later.
 """
 
 import argparse

@@ -1,8 +1,10 @@
-"""Other people's real traffic. Each attack here is one that version 0.1 found."""
+"""Other people's real traffic, with every attack that version 0.1 found in it."""
 
 import json
 
+import pyarrow.parquet as pq
 import pytest
+from tests.support.office_runs import run
 from tests.support.traffic import detector, families_and_hosts
 
 from flowsieve import Pipeline
@@ -65,6 +67,12 @@ def test_a_clean_public_host_is_probed_and_is_no_bot(shared, name, victim, home)
     found = incidents_in(shared, f"data/zeek/ctu-{name}.conn.log.labeled.gz", home=[victim] * home)
     assert ("scan", None, victim) in families_and_hosts(found)
     assert [each["reason"] for each in found if each["source"] == victim] == []
+
+
+def test_how_often_a_feed_is_committed_changes_no_incident(shared):
+    table = pq.read_table(shared / "networks/mta-trickbot-week.parquet")
+    often, once = (run(table, step)[0].incidents() for step in (500, len(table)))
+    assert sorted(named(often), key=str) == sorted(named(once), key=str)
 
 
 def test_benign_captures_raise_nothing(shared):

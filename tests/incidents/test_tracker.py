@@ -100,6 +100,13 @@ def test_a_long_silence_makes_a_new_incident(hours, incidents):
     assert families_and_hosts(Watch().take(records)) == [SCAN] * incidents
 
 
+def test_late_flows_that_bridge_a_silence_leave_one_incident():
+    watch = Watch()
+    for hours in (0, 10, 5):
+        found = watch.take(port_scan(port=lambda n, hours=hours: 200 * hours + n, at=hours * HOUR))
+    assert families_and_hosts(each for each in found if each["status"] == "open") == [SCAN]
+
+
 def test_a_floods_sources_are_estimated_in_little_room():
     watch = Watch()
     (flood,) = (each for each in watch.take(spoofed_flood(20_000)) if each["family"] == "dos")
