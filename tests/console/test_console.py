@@ -214,6 +214,11 @@ def test_every_view_fits_a_phone(page, server):
         assert page.evaluate(_BROKEN_OR_OFF_SCREEN) == [], view
 
 
+@pytest.mark.parametrize("header", [{"Origin": "https://foreign.test"}, {"Host": "foreign.test"}])
+def test_a_foreign_page_cannot_send_files(server, header):
+    assert server.client.post("/analyse", files={"file": b""}, headers=header).status_code == 403
+
+
 def test_only_its_own_files_are_served(server):
     assert "default-src 'self'" in server.client.get("/").headers["content-security-policy"]
     for name in ("missing.js", "..%2Fconsole.py", "vendor/..%2F..%2Fconsole.py"):

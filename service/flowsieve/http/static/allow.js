@@ -39,13 +39,16 @@ export function AllowEntries() {
       ? html`<${Table} headings=${["Entry", "Note", "Added", "Expires (UTC)", ""]} rows=${entries.toReversed().map(row)} />`
       : html`<${Nothing}>None. Dismissing an incident offers one.<//>`;
   return html`<${Heading} title="Allow entries" actions=${html`<${Export} list="allow" />`}>
-      Traffic that raises no incident. Removing an entry brings back <a href="#/incidents?triage=allowed">the incidents that it covered</a>.
+      Traffic that raises no incident. Removing an entry brings back <a href="#/incidents?triage=allowed">
+        the incidents that it covered</a>.
     <//>
     <div class="stack">
       <section class="card"><${Loaded} state=${useQuery("allow")}>${view}<//></section>
       <${Card} title="Add an entry" note="source, destination, port, name, family and site, joined by +">
         <form class="filters padded" onSubmit=${add}>
-          <label class="wide">Entry<input name="entry" class="mono" required spellcheck=${false} placeholder="source=10.0.0.5+family=scan" /></label>
+          <label class="wide">Entry
+            <input name="entry" class="mono" required spellcheck=${false} placeholder="source=10.0.0.5+family=scan" />
+          </label>
           <label class="wide">Note<input name="note" maxlength=${LONGEST_NOTE} /></label>
           <${Expiry} />
           <button class="primary">Add</button>

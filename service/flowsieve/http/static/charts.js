@@ -1,6 +1,6 @@
 // Pictures of evidence.
 
-import { number, span } from "./format.js";
+import { estimated, number, span } from "./format.js";
 import { html, uPlot, useLayoutEffect, useRef, useState } from "./libraries.js";
 import { useListener } from "./router.js";
 
@@ -14,14 +14,33 @@ const CLOCK = [
   [60, "{HH}:{mm}", "\n{D} {MMM}", null, "\n{D} {MMM}", null, null, null, 1],
   [0, "{HH}:{mm}:{ss}", "\n{D} {MMM}", null, "\n{D} {MMM}", null, null, null, 1],
 ];
-const CLOCK_STEPS = [1, 5, 15, 30, 60, 300, 900, 1800, 3600, 10800, 21600, 43200, ...[1, 2, 7, 30, 365].map((days) => days * 86400)];
+const CLOCK_STEPS = [
+  1,
+  5,
+  15,
+  30,
+  60,
+  300,
+  900,
+  1800,
+  3600,
+  10800,
+  21600,
+  43200,
+  ...[1, 2, 7, 30, 365].map((days) => days * 86400),
+];
 
 function chartOptions(node, { isTime, format, describe }, onPoint) {
   // The style sheet puts the theme's colours on these properties, as a canvas cannot read variables.
   const { color, accentColor, outlineColor } = getComputedStyle(node);
   const axis = { stroke: color, font: FONT, ticks: { show: false }, grid: { show: false } };
   const labels = (_, values) => values.map((value) => (isTime && value % 1 ? "" : format(value)));
-  const bars = { fill: accentColor, width: 0, points: { show: false }, paths: uPlot.paths.bars({ size: [0.8, 28], align: 1 }) };
+  const bars = {
+    fill: accentColor,
+    width: 0,
+    points: { show: false },
+    paths: uPlot.paths.bars({ size: [0.8, 28], align: 1 }),
+  };
   const dots = { stroke: accentColor, width: 1, points: { show: true, size: 5, fill: accentColor } };
   return {
     width: node.clientWidth,
@@ -32,11 +51,15 @@ function chartOptions(node, { isTime, format, describe }, onPoint) {
     tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
     scales: { x: { time: isTime }, y: { range: (_, __, most) => [0, 1.15 * most || 1] } },
     axes: [
-      isTime ? { ...axis, size: 40, space: 70, values: CLOCK, incrs: CLOCK_STEPS } : { ...axis, size: 26, incrs: [1, 2, 5, 10, 20] },
+      isTime
+        ? { ...axis, size: 40, space: 70, values: CLOCK, incrs: CLOCK_STEPS }
+        : { ...axis, size: 26, incrs: [1, 2, 5, 10, 20] },
       { ...axis, size: 62, values: labels, grid: { stroke: outlineColor, width: 1 } },
     ],
     series: [{}, isTime ? bars : dots],
-    hooks: { setCursor: [({ cursor: { idx }, data }) => onPoint(idx == null ? null : describe(data[0][idx], data[1][idx]))] },
+    hooks: {
+      setCursor: [({ cursor: { idx }, data }) => onPoint(idx == null ? null : describe(data[0][idx], data[1][idx]))],
+    },
   };
 }
 
@@ -47,7 +70,9 @@ function Chart({ title, summary, data, ...kind }) {
   useListener(darkness, "change", () => setDark(darkness.matches));
   useLayoutEffect(() => {
     chart.current = new uPlot(chartOptions(node.current, kind, setPointed), data, node.current);
-    const observer = new ResizeObserver(() => chart.current.setSize({ width: node.current.clientWidth, height: HEIGHT }));
+    const observer = new ResizeObserver(() =>
+      chart.current.setSize({ width: node.current.clientWidth, height: HEIGHT }),
+    );
     observer.observe(node.current);
     return () => {
       observer.disconnect();
@@ -70,9 +95,11 @@ function everyStep({ step, counts }) {
 
 export function FlowsOverTime({ timeline, title = "Flows over time" }) {
   if (!timeline?.counts.length) return null;
-  const describe = (time, flows) => `${number(flows)} from ${new Date(time * 1000).toISOString().slice(5, 19).replace("T", " ")}`;
+  const describe = (time, flows) =>
+    `${number(flows)} from ${new Date(time * 1000).toISOString().slice(5, 19).replace("T", " ")}`;
   const summary = `a bar is ${span(timeline.step)}; times are UTC`;
-  return html`<${Chart} isTime title=${title} summary=${summary} data=${everyStep(timeline)} format=${number} describe=${describe} />`;
+  return html`<${Chart} isTime title=${title} summary=${summary}
+    data=${everyStep(timeline)} format=${number} describe=${describe} />`;
 }
 
 /** The axis starts at zero, so that a steady rhythm is a flat line. */
@@ -81,7 +108,8 @@ export function RecentValues({ title, values, format }) {
   const median = values.toSorted((one, other) => one - other)[values.length >> 1];
   const summary = `median ${format(median)} in the last ${values.length}`;
   const data = [values.map((_, at) => at + 1), values];
-  return html`<${Chart} isTime=${false} title=${title} summary=${summary} data=${data} format=${format} describe=${(_, value) => format(value)} />`;
+  return html`<${Chart} isTime=${false} title=${title} summary=${summary} data=${data}
+    format=${format} describe=${(_, value) => format(value)} />`;
 }
 
 /** `counts` has the commonest of `distinct` values. What is left of `flows` goes to the others. */
@@ -98,7 +126,7 @@ export function Commonest({ title, counts = {}, distinct = 0, flows, label = (na
     <figcaption><h3>${title}</h3>${flows && html`<span>flows</span>`}</figcaption>
     <ul class="shares">
       ${rows.map(([name, count]) => row(name, label(name), count))}
-      ${others && row("", `${number(distinct - rows.length)} others`, rest, "others")}
+      ${others && row("", estimated(distinct - rows.length, "other"), rest, "others")}
     </ul>
   </figure>`;
 }
@@ -111,7 +139,9 @@ export function Sparkline({ values }) {
   );
   const most = Math.max(...bars) || 1;
   const path = bars.map((value, at) => (value ? `M${at + 0.5} 10v${-Math.max((10 * value) / most, 1)}` : "")).join("");
-  return html`<svg class="spark" viewBox="0 0 ${Math.max(bars.length, SPARK_BARS / 2)} 10" preserveAspectRatio="none" aria-hidden="true"><path d=${path} /></svg>`;
+  return html`<svg class="spark" viewBox="0 0 ${Math.max(bars.length, SPARK_BARS / 2)} 10"
+    preserveAspectRatio="none" aria-hidden="true"><path d=${path} /></svg>`;
 }
 
-export const Activity = ({ timeline }) => html`<${Sparkline} values=${timeline?.counts.length ? everyStep(timeline)[1].slice(0, -1) : []} />`;
+export const Activity = ({ timeline }) =>
+  html`<${Sparkline} values=${timeline?.counts.length ? everyStep(timeline)[1].slice(0, -1) : []} />`;

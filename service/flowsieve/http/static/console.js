@@ -8,7 +8,7 @@ import { Host, Hosts } from "./hosts.js";
 import { Incident } from "./incident.js";
 import { Incidents } from "./incidents.js";
 import { Lead, Leads } from "./leads.js";
-import { html, render, useLayoutEffect, useRef, useState } from "./libraries.js";
+import { html, render, useErrorBoundary, useLayoutEffect, useRef, useState } from "./libraries.js";
 import { Heading } from "./parts.js";
 import { href, useListener, useRoute } from "./router.js";
 import { events, hasToken, service, signIn, signOut } from "./service.js";
@@ -25,14 +25,21 @@ const ITEMS = { hosts: Host, incidents: Incident, leads: Lead };
 
 function Tabs({ tabs, current = "hosts", prefix = "", label }) {
   const tab = ([name, text]) =>
-    html`<a href=${href(name === "hosts" ? prefix : `${prefix}/${name}`)} aria-current=${name === current ? "page" : null}>${text}</a>`;
+    html`<a href=${href(name === "hosts" ? prefix : `${prefix}/${name}`)}
+      aria-current=${name === current ? "page" : null}>${text}</a>`;
   return html`<nav class="tabs" aria-label=${label}>${Object.entries(tabs).map(tab)}</nav>`;
+}
+
+/** A fault in one view must not leave the whole page blank. */
+function Guarded({ children }) {
+  const [error] = useErrorBoundary((fault) => reportError(fault));
+  return error ? html`<p class="problem" role="alert">This view could not be drawn: ${error.message}</p>` : children;
 }
 
 function View({ route, parts: [section = "hosts", name], more, ...props }) {
   const views = name ? ITEMS : { ...LISTS, ...more };
   if (!Object.hasOwn(views, section)) return html`<${Heading} title="There is no such page" />`;
-  return html`<${views[section]} key="${section}/${name}" route=${route} name=${name} ...${props} />`;
+  return html`<${Guarded} key="${section}/${name}"><${views[section]} route=${route} name=${name} ...${props} /><//>`;
 }
 
 function Frame({ route, header, children }) {
@@ -67,7 +74,9 @@ function Findings({ route, parts, actions, tabs }) {
 
 function Files({ route, analysis }) {
   if (!analysis.source) {
-    return html`<${Heading} title="Try files">They are analysed apart from the live incidents. Nothing is kept, and no alert is sent.<//>
+    return html`<${Heading} title="Try files">
+      They are analysed apart from the live incidents. Nothing is kept, and no alert is sent.
+    <//>
       <section class="card"><${DropZone} analysis=${analysis} /></section>`;
   }
   return html`<${Source.Provider} value=${analysis.source}>
@@ -78,18 +87,25 @@ function Files({ route, analysis }) {
 function FrontPage({ route, analysis, health }) {
   const isIdle = health.data?.now.flows === 0;
   const total = async (list) => (await service.get(list, { limit: 1 })).total;
-  const { data: isEmpty } = useLoaded(async () => isIdle && !(await total("incidents")) && !(await total("leads")), [isIdle], isIdle);
+  const { data: isEmpty } = useLoaded(
+    async () => isIdle && !(await total("incidents")) && !(await total("leads")),
+    [isIdle],
+    isIdle,
+  );
   return isEmpty ? html`<${Welcome} analysis=${analysis} />` : html`<${Hosts} route=${route} />`;
 }
 
 function Console({ route, onSignOut }) {
   const [health, analysis] = [useHealth(), useAnalysis()];
   const header = html`<${Tabs} tabs=${SERVICE_TABS} current=${route.parts[0]} label="Views" />
-    <div class="actions"><${Status} health=${health} />${hasToken() && html`<button onClick=${onSignOut}>Sign out</button>`}</div>`;
+    <div class="actions">
+      <${Status} health=${health} />${hasToken() && html`<button onClick=${onSignOut}>Sign out</button>`}
+    </div>`;
   const parts = route.parts[0] === "files" ? ["files"] : route.parts;
   const more = { hosts: FrontPage, allow: AllowEntries, files: Files, service: Service };
   return html`<${Frame} route=${route} header=${header}>
-    ${(health.data || health.error) && html`<${View} route=${route} parts=${parts} more=${more} analysis=${analysis} health=${health} />`}
+    ${(health.data || health.error) &&
+      html`<${View} route=${route} parts=${parts} more=${more} analysis=${analysis} health=${health} />`}
   <//>`;
 }
 
@@ -102,7 +118,9 @@ function SignIn({ message, onToken }) {
   }
   return html`<main>
     <form class="card padded sign-in" onSubmit=${submit}>
-      <${Heading} title="Sign in">This service needs its token, <code>FLOWSIEVE_TOKEN</code>. It is kept until this tab is closed.<//>
+      <${Heading} title="Sign in">
+        This service needs its token, <code>FLOWSIEVE_TOKEN</code>. It is kept until this tab is closed.
+      <//>
       <label>Token<input ref=${field} type="password" autocomplete="off" required /></label>
       ${message && html`<p class="problem" role="alert">${message}</p>`}
       <button class="primary">Sign in</button>
@@ -121,7 +139,9 @@ function Live() {
     setLocked(null);
   }
   useListener(events, "refused", () => lock(hasToken() && "That token was refused"));
-  return locked ? html`<${SignIn} message=${locked.message} onToken=${unlock} />` : html`<${Console} route=${route} onSignOut=${() => lock()} />`;
+  return locked
+    ? html`<${SignIn} message=${locked.message} onToken=${unlock} />`
+    : html`<${Console} route=${route} onSignOut=${() => lock()} />`;
 }
 
 function Report({ source }) {
@@ -133,5 +153,7 @@ function Report({ source }) {
 }
 
 const findings = document.getElementById("findings");
-const page = findings ? html`<${Report} source=${sourceOf(JSON.parse(findings.textContent), "")} />` : html`<${Live} />`;
+const page = findings
+  ? html`<${Report} source=${sourceOf(JSON.parse(findings.textContent), "")} />`
+  : html`<${Live} />`;
 render(page, document.getElementById("console"));

@@ -24,7 +24,10 @@ export function useLoaded(load, key, repeats = true) {
       clearTimeout(timer);
       const turn = ++latest;
       if (turn === 1 || !document.hidden) {
-        const outcome = await load().then((data) => ({ data }), (error) => ({ error }));
+        const outcome = await load().then(
+          (data) => ({ data }),
+          (error) => ({ error }),
+        );
         if (turn !== latest) return;
         // What was shown stays through a failure, unless it belongs to another query.
         setState((before) => ({ data: turn === 1 ? undefined : before.data, ...outcome }));
@@ -43,7 +46,8 @@ export function useLoaded(load, key, repeats = true) {
 }
 
 /** `last`, in seconds, becomes `since` anew at each request. */
-export const resolved = ({ last, ...query }) => (last ? { ...query, since: Math.round(Date.now() / 1000 - last) } : query);
+export const resolved = ({ last, ...query }) =>
+  last ? { ...query, since: Math.round(Date.now() / 1000 - last) } : query;
 
 export function useQuery(path, query = {}) {
   const source = useSource();

@@ -38,7 +38,11 @@ export function useAnalysis() {
     if (!hasFiles(event)) return;
     event.preventDefault();
     const hasFolder = [...event.dataTransfer.items].some((item) => item.webkitGetAsEntry()?.isDirectory);
-    analyse(hasFolder ? Promise.reject(new Error("Open the folder, and drop the files in it.")) : [...event.dataTransfer.files]);
+    analyse(
+      hasFolder
+        ? Promise.reject(new Error("Open the folder, and drop the files in it."))
+        : [...event.dataTransfer.files],
+    );
   });
   return { ...state, analyse, clear: () => setState({}) };
 }

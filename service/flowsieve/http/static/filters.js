@@ -2,7 +2,7 @@
 
 import { useSource } from "./data.js";
 import { FAMILIES, SEVERITIES, titled, TRIAGE } from "./format.js";
-import { html, useLayoutEffect, useRef } from "./libraries.js";
+import { html, useLayoutEffect, useRef, useState } from "./libraries.js";
 import { go, href } from "./router.js";
 
 const named = (values) => values.map((value) => [value, titled(value)]);
@@ -10,9 +10,31 @@ const CHOICES = {
   family: ["Family", [["", "Any"], ...named(FAMILIES)]],
   severity: ["Severity", [["", "Any"], ["critical,high", "High or critical"], ...named(SEVERITIES)]],
   triage: ["Triage", [["", "Not dismissed"], ...Object.entries(TRIAGE), ["allowed", "Allowed"], ["all", "All"]]],
-  last: ["Time", [["", "Any"], ["3600", "Last hour"], ["86400", "Last 24 hours"], ["604800", "Last 7 days"], ["range", "From, to…"]]],
-  order: ["Order", [["", "Most severe"], ["newest", "Newest"], ["oldest", "Oldest"]]],
-  group: ["Group", [["", "None"], ["host", "By host"]]],
+  last: [
+    "Time",
+    [
+      ["", "Any"],
+      ["3600", "Last hour"],
+      ["86400", "Last 24 hours"],
+      ["604800", "Last 7 days"],
+      ["range", "From, to…"],
+    ],
+  ],
+  order: [
+    "Order",
+    [
+      ["", "Most severe"],
+      ["newest", "Newest"],
+      ["oldest", "Oldest"],
+    ],
+  ],
+  group: [
+    "Group",
+    [
+      ["", "None"],
+      ["host", "By host"],
+    ],
+  ],
 };
 const TRIAGE_QUERIES = {
   "": { triage: "new,acknowledged,confirmed", allowed: false },
@@ -38,6 +60,8 @@ function Field({ label, value = "", onChange, kind, ...attributes }) {
 export function Filters({ route: { path, query }, choices }) {
   const { isLive } = useSource();
   const set = (changes) => go(path, { ...query, cursor: null, ...changes });
+  const [isUnfolded, setUnfolded] = useState(false);
+  const given = Object.keys(query).filter((name) => name !== "cursor").length;
   const hasRange = query.last === "range" || query.since || query.until;
 
   function choice(name) {
@@ -54,12 +78,18 @@ export function Filters({ route: { path, query }, choices }) {
   }
 
   const field = (name, label, attributes) =>
-    html`<${Field} key=${name} label=${label} value=${query[name]} onChange=${(value) => set({ [name]: value })} ...${attributes} />`;
-  return html`<div class="filters" role="search">
-    ${field("host", "Host or network", { kind: "wide", id: "host-filter", type: "search", placeholder: "10.0.0.0/24", spellcheck: false })}
+    html`<${Field} key=${name} label=${label} value=${query[name]}
+      onChange=${(value) => set({ [name]: value })} ...${attributes} />`;
+  return html`<div class="filters ${isUnfolded ? "" : "folded"}" role="search">
+    ${field("host", "Host or network", { kind: "wide", id: "host-filter", type: "search",
+      placeholder: "10.0.0.0/24", spellcheck: false })}
+    <button class="unfold" aria-expanded=${isUnfolded} onClick=${() => setUnfolded(!isUnfolded)}>
+      Filters${given > 0 && ` (${given})`}
+    </button>
     ${choices.filter((name) => isLive || name !== "triage").map(choice)}
-    ${hasRange && [field("since", "From (UTC)", { type: "datetime-local" }), field("until", "To (UTC)", { type: "datetime-local" })]}
+    ${hasRange && [field("since", "From (UTC)", { type: "datetime-local" }),
+      field("until", "To (UTC)", { type: "datetime-local" })]}
     ${query.site && field("site", "Site")}
-    ${Object.keys(query).some((name) => name !== "cursor") && html`<a href=${href(path)}>Clear</a>`}
+    ${given > 0 && html`<a href=${href(path)}>Clear</a>`}
   </div>`;
 }

@@ -81,6 +81,7 @@ export function sourceOf(findings, prefix) {
     return { [name]: all.slice(cursor, end), total: all.length, next_cursor: end < all.length ? String(end) : null };
   }
 
-  const exported = async (path, query) => new Blob([JSON.stringify(await get(path, query))], { type: "application/json" });
+  const exported = async (path, query) =>
+    new Blob([JSON.stringify(await get(path, query))], { type: "application/json" });
   return { isLive: false, prefix, formats: ["json"], findings, get, exported };
 }

@@ -1,14 +1,28 @@
 // Values as people read them. Times are UTC, as in the reasons and the alerts.
 
 export const SEVERITIES = ["critical", "high", "medium", "low"];
-export const TRIAGE = { new: "New", acknowledged: "Acknowledged", confirmed: "Confirmed", "false-positive": "Dismissed" };
+export const TRIAGE = {
+  new: "New",
+  acknowledged: "Acknowledged",
+  confirmed: "Confirmed",
+  "false-positive": "Dismissed",
+};
 export const FAMILIES = [
   ...["botnet", "brute-force", "dos", "exfiltration", "exploit", "infiltration"],
   ...["lateral-movement", "scan", "web-attack", "unknown"],
 ];
 
-const SPANS = [["d", 86400], ["h", 3600], ["min", 60]];
-const SIZES = [["GB", 1e9], ["MB", 1e6], ["KB", 1e3]];
+const EXACT_UP_TO = 1024;
+const SPANS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+];
+const SIZES = [
+  ["GB", 1e9],
+  ["MB", 1e6],
+  ["KB", 1e3],
+];
 const CAPITALS = { dns: "DNS", icmp: "ICMP", dos: "DoS" };
 
 export function number(value) {
@@ -17,6 +31,10 @@ export function number(value) {
 }
 
 export const counted = (count, noun) => `${number(count)}\u00a0${noun}${count === 1 ? "" : "s"}`;
+
+/** An incident counts its hosts and ports exactly only up to a limit. */
+export const estimated = (count, noun) =>
+  count < EXACT_UP_TO ? counted(count, noun) : `about ${counted(Math.round(count / 100) * 100, noun)}`;
 
 function inUnits(value, units, smallest, atLeast) {
   const [unit, scale] = units.find(([, each]) => value >= atLeast * each) ?? [smallest, 1];

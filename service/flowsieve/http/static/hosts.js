@@ -19,11 +19,15 @@ function Totals({ query: { cursor, severity, triage, ...viewed } }) {
     ["leads", "leads", viewed],
     ["without an address", "incidents", { ...waiting, listed_under: "none" }],
   ];
-  const total = async ([, list, query]) => (await source.get(list, { ...resolved(serviceQuery(query)), limit: 1 })).total;
+  const total = async ([, list, query]) =>
+    (await source.get(list, { ...resolved(serviceQuery(query)), limit: 1 })).total;
   const { data } = useLoaded(() => Promise.all(tiles.map(total)), [source, JSON.stringify(viewed)], source.isLive);
   // No host stands for incidents without an address, so they have a tile when there are any.
   const shown = data?.at(-1) ? tiles : tiles.slice(0, -1);
-  const tile = ([name, list, query], at) => html`<a class="tile ${data?.[at] ? name : "none"}" href=${link(`/${list}`, query)}>
+  const tile = (
+    [name, list, query],
+    at,
+  ) => html`<a class="tile ${data?.[at] ? name : "none"}" href=${link(`/${list}`, query)}>
     <strong>${data ? number(data[at]) : "–"}</strong>
     <span>${titled(name)}${source.isLive && list === "incidents" && ", new"}</span>
   </a>`;
@@ -35,7 +39,7 @@ export function Hosts({ route }) {
   function view(page) {
     const parts = Map.groupBy(page.hosts, ({ at_home, incidents }) => {
       if (!incidents) return "Hosts with only leads";
-      return at_home ? "Your hosts with incidents" : "Outside hosts with incidents";
+      return at_home ? "Your hosts with incidents" : "Outside hosts with incidents (--home names your own networks)";
     });
     // Most leads are harmless, so beside incidents they start folded.
     const part = ([title, hosts], at) => html`<details key=${title} open=${at === 0 || hosts[0].incidents > 0}>
@@ -62,40 +66,56 @@ function Peers({ peers, site }) {
     peer.destination && html`<${HostLink} address=${peer.destination} site=${site} />`,
     html`<span class="name">${peer.name}</span>`,
     html`<span class="mono whole">${[peer.port, peer.protocol].filter(Boolean).join("/")}</span>`,
-    html`<span class="score flows">${number(peer.flows)}<i style=${{ width: `${(100 * peer.flows) / peers[0].flows}%` }} /></span>`,
+    html`<span class="score flows">
+      ${number(peer.flows)}<i style=${{ width: `${(100 * peer.flows) / peers[0].flows}%` }} />
+    </span>`,
     html`<span class="whole">${moment(peer.first_seen).slice(0, 16)}</span>`,
     html`<${When} at=${peer.last_seen} />`,
   ];
   if (!peers.length) return html`<${Nothing}>No connection that it opened is known.<//>`;
-  return html`<${Table} headings=${["Address", "Name", "Service", "Flows", "First seen (UTC)", "Last seen"]} rows=${peers.slice(0, most).map(row)} />
-    ${peers.length > most && html`<div class="pager"><button onClick=${() => setMost(Infinity)}>Show all ${peers.length}</button></div>`}`;
+  return html`<${Table} headings=${["Address", "Name", "Service", "Flows", "First seen (UTC)", "Last seen"]}
+    rows=${peers.slice(0, most).map(row)} />
+    ${peers.length > most &&
+      html`<div class="pager"><button onClick=${() => setMost(Infinity)}>Show all ${peers.length}</button></div>`}`;
 }
 
-export function Host({ name: address, route: { query: { site } } }) {
+export function Host({
+  name: address,
+  route: {
+    query: { site },
+  },
+}) {
   const link = useHref();
   const query = { host: address, site };
   const state = useQuery(`hosts/${encodeURIComponent(address)}`, { site });
   const list = (name, total, rows, more) => html`<${Card}
     title=${titled(name)}
     note=${total > SHOWN_FOR_A_HOST ? `${SHOWN_FOR_A_HOST} of ${number(total)}` : number(total)}
-    actions=${total > 0 && html`<div class="actions"><a href=${link(`/${name}`, { ...query, ...more })}>Open as a list</a><${Export} list=${name} query=${query} /></div>`}
+    actions=${total > 0 && html`<div class="actions">
+      <a href=${link(`/${name}`, { ...query, ...more })}>Open as a list</a>
+      <${Export} list=${name} query=${query} />
+    </div>`}
   >
     ${total ? rows : html`<${Nothing}>None.<//>`}
   <//>`;
   const bySeverity = (one, other) => SEVERITIES.indexOf(one.severity) - SEVERITIES.indexOf(other.severity);
   const incidents = state.data?.incidents.toSorted(bySeverity).slice(0, SHOWN_FOR_A_HOST) ?? [];
   const selection = useSelection(incidents, query);
-  const incidentRows = html`${selection && html`<${SelectionBar} selection=${selection} />`}<${IncidentRows} incidents=${incidents} selection=${selection} />`;
+  const incidentRows = html`${selection && html`<${SelectionBar} selection=${selection} />`}
+    <${IncidentRows} incidents=${incidents} selection=${selection} />`;
   const view = (host) => html`<${Heading} title=${host.host}>
-      ${counted(host.total_incidents, "incident")} and ${counted(host.total_leads, "lead")}${site && ` at ${site}`}, at either end of the traffic.
+      ${counted(host.total_incidents, "incident")} and ${counted(host.total_leads, "lead")}
+        ${site && ` at ${site}`}, at either end of the traffic.
     <//>
     <div class="stack">
       ${list("incidents", host.total_incidents, incidentRows, { triage: "all" })}
       ${list("leads", host.total_leads, html`<${LeadRows} leads=${host.leads.slice(0, SHOWN_FOR_A_HOST)} />`)}
-      ${host.names.length > 0 &&
-      html`<${Card} title="Names" note="in its incidents, leads and peers">
+      ${
+        host.names.length > 0 &&
+        html`<${Card} title="Names" note="in its incidents, leads and peers">
         <ul class="tags padded">${host.names.map((name) => html`<li class="tag">${name}</li>`)}</ul>
-      <//>`}
+      <//>`
+      }
       <${Card} title="Usual peers" note="the services that it calls most"><${Peers} peers=${host.peers} site=${site} /><//>
     </div>`;
   return html`<a class="back" href=${link("")}>← Hosts</a><${Loaded} state=${state}>${view}<//>`;

@@ -18,21 +18,23 @@ const STATUSES = {
   withdrawn: "Withdrawn: later flows showed it to be harmless",
 };
 
-export function Rhythm({ timeline, gaps, sizes, title }) {
+export function Rhythm({ timeline, gaps, sizes, title, ofOne = "" }) {
   return html`<${FlowsOverTime} timeline=${timeline} title=${title} />
     <div class="figures">
-      <${RecentValues} title="Gaps between flows" values=${gaps} format=${(seconds) => `${number(seconds)} s`} />
-      <${RecentValues} title="Size of each flow" values=${sizes} format=${size} />
+      <${RecentValues} title="Gaps between flows${ofOne}" values=${gaps} format=${(seconds) => `${number(seconds)} s`} />
+      <${RecentValues} title="Size of each flow${ofOne}" values=${sizes} format=${size} />
     </div>`;
 }
 
 function Evidence({ incident: { evidence, flows, site } }) {
+  const hasMany = Math.max(evidence.sources, evidence.destinations, evidence.ports) > 1;
   const host = (address) => html`<${HostLink} address=${address} site=${site} />`;
   const commonest = (title, what, label) =>
-    html`<${Commonest} title=${title} counts=${evidence[`top_${what}`]} distinct=${evidence[what]} flows=${flows} label=${label} />`;
+    html`<${Commonest} title=${title} counts=${evidence[`top_${what}`]} distinct=${evidence[what]}
+      flows=${flows} label=${label} />`;
   return html`<${Card} title="Evidence">
     <div class="padded">
-      <${Rhythm} ...${evidence} />
+      <${Rhythm} ...${evidence} ofOne=${hasMany ? " (busiest conversation)" : ""} />
       <div class="figures narrow">
         ${commonest("Sources", "sources", host)}${commonest("Destinations", "destinations", host)}
         ${commonest("Ports", "ports")}${commonest("Names", "names")}
@@ -44,15 +46,17 @@ function Evidence({ incident: { evidence, flows, site } }) {
 
 function Samples({ samples }) {
   const isExplained = samples.some(({ explanation }) => explanation?.length);
-  const reason = ({ field, value, range }) => html`<li><code>${field}</code> is ${value} <span class="quiet">(usually ${range})</span></li>`;
+  const reason = ({ field, value, range }) =>
+    html`<li><code>${field}</code> is ${value} <span class="quiet">(usually ${range})</span></li>`;
   const row = (sample, at) => [
     at,
     html`<div class="mono">
       <${Flow} flow=${sample} />
-      ${[sample.start && moment(sample.start), sample.id, sample.community_id].map((line) => html`<div class="quiet">${line}</div>`)}
+      ${[sample.start && moment(sample.start), sample.id, sample.community_id]
+        .map((line) => html`<div class="quiet">${line}</div>`)}
     </div>`,
     html`<${Badge} kind=${sample.verdict} />`,
-    ...(isExplained ? [html`<ul>${sample.explanation?.map(explained).map(reason)}</ul>`] : []),
+    ...(isExplained ? [sample.explanation && html`<ul>${sample.explanation.map(explained).map(reason)}</ul>`] : []),
   ];
   const headings = ["Flow", "Verdict", ...(isExplained ? ["Why"] : [])];
   return html`<${Card} title="Typical flows"><${Table} headings=${headings} rows=${samples.map(row)} /><//>`;
@@ -73,7 +77,8 @@ function Triage({ incident }) {
     shown.current = incident.note;
   }, [incident.note]);
   const note = () => (field.current.value === incident.note ? undefined : field.current.value);
-  const saveNote = () => change("PATCH", `incidents/${incident.id}`, { note: note() }).then(() => announce("Note saved"), reportFailure);
+  const saveNote = () =>
+    change("PATCH", `incidents/${incident.id}`, { note: note() }).then(() => announce("Note saved"), reportFailure);
   return html`<${Card} title="Triage" actions=${html`<${TriageState} incident=${incident} />`}>
     <div class="padded">
       <${Decisions} targets=${() => [incident]} current=${incident.triage} note=${note} onDone=${() => {}} />
@@ -92,7 +97,7 @@ function Details({ incident: { id, family, technique, status, first_seen, last_s
     "First seen": `${moment(first_seen)} UTC`,
     "Last seen": `${moment(last_seen)} UTC`,
     Lasted: span(epoch(last_seen) - epoch(first_seen)),
-    Flows: `${number(flows)}, ${number(evidence.unanswered_flows)} unanswered`,
+    Flows: `${number(flows)} (${number(evidence.unanswered_flows)} unanswered or refused)`,
     Sent: evidence.packets > 0 && `${size(evidence.bytes)} in ${counted(evidence.packets, "packet")}`,
     Protocols: Object.keys(evidence.protocols).join(", "),
     "Top score": evidence.highest_score.toFixed(3),

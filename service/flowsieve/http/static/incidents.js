@@ -24,11 +24,22 @@ async function loadGroups(source, { order, cursor, limit, ...filters }) {
   const load = async ({ host, site }) => ({
     host,
     site,
-    ...(await source.get("incidents", { ...filters, order, ...(site && { site }), listed_under: host, limit: IN_A_GROUP })),
+    ...(await source.get("incidents", {
+      ...filters,
+      order,
+      ...(site && { site }),
+      listed_under: host,
+      limit: IN_A_GROUP,
+    })),
   });
   const groups = await Promise.all(hosts.map(load));
-  for (const group of groups) group.incidents = group.incidents.filter(({ site }) => group.host === NO_HOST || site === group.site);
-  return { ...page, groups: groups.filter(({ incidents }) => incidents.length), incidents: groups.flatMap(({ incidents }) => incidents) };
+  for (const group of groups)
+    group.incidents = group.incidents.filter(({ site }) => group.host === NO_HOST || site === group.site);
+  return {
+    ...page,
+    groups: groups.filter(({ incidents }) => incidents.length),
+    incidents: groups.flatMap(({ incidents }) => incidents),
+  };
 }
 
 function Group({ group: { host, site, incidents, total }, route, selection }) {
@@ -51,22 +62,28 @@ export function Incidents({ route }) {
   const load = () => (isGrouped ? loadGroups(source, resolved(query)) : source.get("incidents", resolved(query)));
   const state = useLoaded(load, [source, JSON.stringify(route.query)], source.isLive);
   const selection = useSelection(state.data?.incidents ?? [], route.query);
-  const group = (each) => html`<${Group} key="${each.host} ${each.site}" group=${each} route=${route} selection=${selection} />`;
+  const group = (each) =>
+    html`<${Group} key="${each.host} ${each.site}" group=${each} route=${route} selection=${selection} />`;
 
   return html`<${Heading} title="Incidents" actions=${html`<${Export} list="incidents" query=${query} />`}>
-      ${route.query.listed_under && `Listed under ${route.query.listed_under === NO_HOST ? "no address" : route.query.listed_under}.`}
+      ${route.query.listed_under &&
+        `Listed under ${route.query.listed_under === NO_HOST ? "no address" : route.query.listed_under}.`}
     <//>
     <${Filters} route=${route} choices=${["family", "severity", "triage", "last", "order", "group"]} />
     <section class="card">
       ${selection && html`<${SelectionBar} selection=${selection} />`}
       <${Loaded} state=${state}>
-        ${(page) => html`${page.groups?.map(group) ?? html`<${IncidentRows} incidents=${page.incidents} selection=${selection} />`}
+        ${(
+          page,
+        ) => html`${page.groups?.map(group) ?? html`<${IncidentRows} incidents=${page.incidents} selection=${selection} />`}
           ${!page.incidents.length && html`<${Nothing}>No incident matches.<//>`}
           <${Pager} route=${route} page=${page} noun=${page.groups ? "host" : "incident"} />`}
       <//>
     </section>
     <p class="keys">
-      <kbd>j</kbd> <kbd>k</kbd> move, <kbd>Enter</kbd> opens, <kbd>/</kbd> filters${selection &&
-      html`, <kbd>x</kbd> selects, <kbd>a</kbd> acknowledges, <kbd>c</kbd> confirms, <kbd>d</kbd> dismisses`}
+      <kbd>j</kbd> <kbd>k</kbd> move, <kbd>Enter</kbd> opens, <kbd>/</kbd> filters${
+        selection &&
+        html`, <kbd>x</kbd> selects, <kbd>a</kbd> acknowledges, <kbd>c</kbd> confirms, <kbd>d</kbd> dismisses`
+      }
     </p>`;
 }

@@ -29,7 +29,9 @@ function Rank({ lead: { score, incident, factors } }) {
     <div class="padded">
       <p>
         Its most suspicious flows score ${suspicion}, and half of that counts.${" "}
-        ${incident ? html`It gains 0.5 as part of <a href=${useHref()(`/incidents/${incident}`)}>an incident</a>.` : "It is not part of an incident, which would add 0.5."}
+        ${incident
+          ? html`It gains 0.5 as part of <a href=${useHref()(`/incidents/${incident}`)}>an incident</a>.`
+          : "It is not part of an incident, which would add 0.5."}
       </p>
       <ul class="bullets">${factors.map((factor) => html`<li>${factor}</li>`)}</ul>
     </div>
@@ -46,7 +48,9 @@ export function Lead({ name: id }) {
       Flows: number(lead.flows),
       Protocol: lead.protocol,
     };
-    return html`<${Heading} title="Lead: ${titleOf(lead)}" actions=${html`<${Export} list="leads" query=${{ id }} />`}><${Ends} finding=${lead} /><//>
+    return html`<${Heading} title="Lead: ${titleOf(lead)}" actions=${html`<${Export} list="leads" query=${{ id }} />`}>
+      <${Ends} finding=${lead} />
+    <//>
       <${Reason} kind="reason" text=${lead.reason} />
       <div class="columns">
         <aside><${Rank} lead=${lead} /><${Card} title="Details"><${Facts} facts=${facts} /><//></aside>

@@ -3,6 +3,6 @@
 const { preact, preactHooks, htm } = globalThis;
 
 export const { createContext, options, render } = preact;
-export const { useContext, useEffect, useLayoutEffect, useMemo, useRef, useState } = preactHooks;
+export const { useContext, useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } = preactHooks;
 export const html = htm.bind(preact.h);
 export const { uPlot } = globalThis;

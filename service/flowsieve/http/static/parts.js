@@ -15,7 +15,9 @@ export const Nothing = ({ children }) => html`<p class="nothing">${children}</p>
 const UNBROKEN = /(\d{4}-\d\d-\d\d|\b\d[\d,.]* (?:s|[KMG]B|UTC)\b)/;
 
 export const Reason = ({ text, kind }) =>
-  html`<p class=${kind}>${text?.split(UNBROKEN).map((part, at) => (at % 2 ? html`<span class="whole">${part}</span>` : part))}</p>`;
+  html`<p class=${kind}>
+    ${text?.split(UNBROKEN).map((part, at) => (at % 2 ? html`<span class="whole">${part}</span>` : part))}
+  </p>`;
 
 export function TriageState({ incident: { triage, allowed_by } }) {
   if (!useSource().isLive) return null;
@@ -67,7 +69,9 @@ export function Facts({ facts }) {
 export function Export({ list, query: { cursor, limit, ...query } = {} }) {
   const source = useSource();
   const download = (format) =>
-    source.exported(list, resolved(query), format).then((blob) => save(`flowsieve-${list}.${format}`, blob), reportFailure);
+    source
+      .exported(list, resolved(query), format)
+      .then((blob) => save(`flowsieve-${list}.${format}`, blob), reportFailure);
   const button = (format) =>
     html`<button aria-label="Export ${format.toUpperCase()}" onClick=${() => download(format)}>${format.toUpperCase()}</button>`;
   return html`<div class="export"><span>Export</span>${source.formats.map(button)}</div>`;
@@ -79,7 +83,8 @@ const earlierPages = new Map();
 export function Pager({ route: { path, query }, page: { total, next_cursor }, noun }) {
   // Until the next page has come, this one's cursor is the URL's.
   if (next_cursor && next_cursor !== query.cursor) earlierPages.set(next_cursor, query.cursor);
-  const link = (text, cursor) => html`<a key=${text} class="button" href=${href(path, { ...query, cursor })}>${text}</a>`;
+  const link = (text, cursor) =>
+    html`<a key=${text} class="button" href=${href(path, { ...query, cursor })}>${text}</a>`;
   return html`<nav class="pager" aria-label="Pages">
     <span>${counted(total, noun)}</span>
     ${query.cursor && link(earlierPages.has(query.cursor) ? "Previous" : "First", earlierPages.get(query.cursor))}

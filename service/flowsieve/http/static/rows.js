@@ -2,14 +2,17 @@
 
 import { Activity } from "./charts.js";
 import { useHref, useSource } from "./data.js";
-import { counted, endpoint, titled, titleOf } from "./format.js";
+import { counted, endpoint, estimated, titled, titleOf } from "./format.js";
 import { html } from "./libraries.js";
 import { Badge, HostLink, Reason, TriageState, When } from "./parts.js";
 
 export function Ends({ finding: { source, destination, port, name, site, evidence } }) {
-  if (!source && !destination && !evidence?.sources && !evidence?.destinations) return html`<span class="ends quiet">no addresses</span>`;
+  if (!source && !destination && !evidence?.sources && !evidence?.destinations)
+    return html`<span class="ends quiet">no addresses</span>`;
   const end = (address, text, count, noun) =>
-    address ? html`<${HostLink} address=${address} site=${site}>${text}<//>` : html`<span>${counted(count ?? 0, noun)}</span>`;
+    address
+      ? html`<${HostLink} address=${address} site=${site}>${text}<//>`
+      : html`<span>${estimated(count ?? 0, noun)}</span>`;
   return html`<span class="ends">
     ${end(source, source, evidence?.sources, "source")}<span class="quiet"> → </span>
     ${end(destination, endpoint(destination, port), evidence?.destinations, "host")}
@@ -24,13 +27,16 @@ export function Flow({ flow: { source, source_port, destination, destination_por
 }
 
 export const Score = ({ score }) =>
-  html`<span class="score" title="From 0.5 up it is part of an incident">${score.toFixed(2)}<i style=${{ width: `${100 * score}%` }} /></span>`;
+  html`<span class="score" title="From 0.5 up it is part of an incident">
+    ${score.toFixed(2)}<i style=${{ width: `${100 * score}%` }} />
+  </span>`;
 
 function IncidentRow({ incident, selection }) {
   const { id, severity, reason, note, flows, last_seen, status, evidence } = incident;
   const isSelected = selection?.has(id);
   return html`<li class="row ${isSelected ? "selected" : ""}" data-id=${id}>
-    ${selection && html`<input type="checkbox" aria-label="Select: ${reason}" checked=${isSelected} onChange=${() => selection.toggle(incident)} />`}
+    ${selection && html`<input type="checkbox" aria-label="Select: ${reason}"
+      checked=${isSelected} onChange=${() => selection.toggle(incident)} />`}
     <div class="lead-in"><${Badge} kind=${severity} /></div>
     <div class="what">
       <div><a class="main" href=${useHref()(`/incidents/${id}`)}>${titleOf(incident)}</a> <${Ends} finding=${incident} /></div>
@@ -38,7 +44,10 @@ function IncidentRow({ incident, selection }) {
       ${note && html`<p class="note">${note}</p>`}
     </div>
     <div class="amount"><${Activity} timeline=${evidence.timeline} /><span>${counted(flows, "flow")}</span></div>
-    <div class="when"><${TriageState} incident=${incident} /><span><${When} at=${last_seen} />${status !== "open" && `, ${status}`}</span></div>
+    <div class="when">
+      <${TriageState} incident=${incident} />
+      <span><${When} at=${last_seen} />${status !== "open" && `, ${status}`}</span>
+    </div>
   </li>`;
 }
 
@@ -52,7 +61,10 @@ function LeadRow({ lead }) {
       <ul class="tags">${lead.factors.map((factor) => html`<li class="tag">${factor}</li>`)}</ul>
     </div>
     <div class="amount"><${Activity} timeline=${lead.timeline} /><span>${counted(lead.flows, "flow")}</span></div>
-    <div class="when">${lead.incident && html`<a href=${link(`/incidents/${lead.incident}`)}>In an incident</a>`}<${When} at=${lead.last_seen} /></div>
+    <div class="when">
+      ${lead.incident && html`<a href=${link(`/incidents/${lead.incident}`)}>In an incident</a>`}
+      <${When} at=${lead.last_seen} />
+    </div>
   </li>`;
 }
 
@@ -60,17 +72,22 @@ function HostRow({ host }) {
   const { isLive } = useSource();
   const counts = [host.incidents && counted(host.incidents, "incident"), host.leads && counted(host.leads, "lead")];
   return html`<li class="row">
-    <div class="lead-in">${host.severity ? html`<${Badge} kind=${host.severity} />` : html`<${Score} score=${host.lead_score} />`}</div>
+    <div class="lead-in">
+      ${host.severity ? html`<${Badge} kind=${host.severity} />` : html`<${Score} score=${host.lead_score} />`}
+    </div>
     <div class="what">
       <div>
         <${HostLink} class="main mono" address=${host.host} site=${host.site} />
-        ${[host.site, !host.at_home && "Outside", ...host.families.map(titled)].filter(Boolean).map((text) => html` <span class="tag">${text}</span>`)}
+        ${[host.site, !host.at_home && "Outside", ...host.families.map(titled)]
+          .filter(Boolean)
+          .map((text) => html` <span class="tag">${text}</span>`)}
       </div>
       <${Reason} text=${host.reason} />
     </div>
     <div class="amount">${counts.filter(Boolean).map((text) => html`<span>${text}</span>`)}</div>
     <div class="when">
-      ${isLive && host.incidents > 0 && html`<span class="state ${host.new ? "new" : ""}">${host.new ? `${host.new} new` : "Triaged"}</span>`}
+      ${isLive && host.incidents > 0 &&
+        html`<span class="state ${host.new ? "new" : ""}">${host.new ? `${host.new} new` : "Triaged"}</span>`}
       <${When} at=${host.last_seen} />
     </div>
   </li>`;
@@ -78,5 +95,7 @@ function HostRow({ host }) {
 
 export const IncidentRows = ({ incidents, selection }) =>
   html`<ul>${incidents.map((each) => html`<${IncidentRow} key=${each.id} incident=${each} selection=${selection} />`)}</ul>`;
-export const LeadRows = ({ leads }) => html`<ol>${leads.map((each) => html`<${LeadRow} key=${each.id} lead=${each} />`)}</ol>`;
-export const HostRows = ({ hosts }) => html`<ol>${hosts.map((each) => html`<${HostRow} key="${each.host} ${each.site}" host=${each} />`)}</ol>`;
+export const LeadRows = ({ leads }) =>
+  html`<ol>${leads.map((each) => html`<${LeadRow} key=${each.id} lead=${each} />`)}</ol>`;
+export const HostRows = ({ hosts }) =>
+  html`<ol>${hosts.map((each) => html`<${HostRow} key="${each.host} ${each.site}" host=${each} />`)}</ol>`;

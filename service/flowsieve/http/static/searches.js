@@ -14,20 +14,38 @@ function termsOf(finding) {
   const { evidence } = finding;
   // A record lists only the commonest values. With more than those, the term is left open,
   // except for a bot's controllers: without them the filter would match all that the host does.
-  const isPartial = finding.family === "botnet" && finding.attack_type !== "spam" && evidence?.destinations > Object.keys(evidence?.top_destinations ?? {}).length;
+  const isPartial =
+    finding.family === "botnet" &&
+    finding.attack_type !== "spam" &&
+    evidence?.destinations > Object.keys(evidence?.top_destinations ?? {}).length;
   function listed(one, many, pattern) {
     const top = Object.keys(evidence?.[`top_${many}`] ?? {});
-    const values = top.length && (evidence[many] <= top.length || (isPartial && one === "destination")) ? top : [finding[one] ?? ""];
+    const values =
+      top.length && (evidence[many] <= top.length || (isPartial && one === "destination")) ? top : [finding[one] ?? ""];
     return values.every((value) => pattern.test(value)) ? values.map(String) : [];
   }
-  const [sources, destinations] = [listed("source", "sources", ADDRESS), listed("destination", "destinations", ADDRESS)];
+  const [sources, destinations] = [
+    listed("source", "sources", ADDRESS),
+    listed("destination", "destinations", ADDRESS),
+  ];
   const protocols = Object.keys(evidence?.protocols ?? { [finding.protocol]: 1 });
   const protocol = protocols.length === 1 && ["tcp", "udp", "icmp"].includes(protocols[0]) ? protocols[0] : null;
   const domain = finding.attack_type === "dns-tunnel" && DOMAIN.test(finding.name ?? "") ? finding.name : null;
   const ports = protocol === "icmp" ? [] : listed("port", "ports", /^\d+$/);
   // Between known hosts the whole history is of interest. Otherwise the time narrows it down.
-  const times = [Math.floor(epoch(finding.first_seen)) - MARGIN_SECONDS, Math.ceil(epoch(finding.last_seen)) + MARGIN_SECONDS];
-  return { sources, destinations, ports, protocol, domain, isPartial, times: sources.length && destinations.length ? null : times };
+  const times = [
+    Math.floor(epoch(finding.first_seen)) - MARGIN_SECONDS,
+    Math.ceil(epoch(finding.last_seen)) + MARGIN_SECONDS,
+  ];
+  return {
+    sources,
+    destinations,
+    ports,
+    protocol,
+    domain,
+    isPartial,
+    times: sources.length && destinations.length ? null : times,
+  };
 }
 
 const quoted = (value) => `"${value}"`;
@@ -39,8 +57,14 @@ const TOOLS = {
   Wireshark: ({ sources, destinations, ports, protocol, domain, times }) =>
     all(
       " && ",
-      ...[sources, destinations].map((hosts) => anyOf(hosts, " || ", (host) => `${host.includes(":") ? "ipv6" : "ip"}.addr == ${host}`)),
-      anyOf(ports.flatMap((port) => (protocol ? [protocol] : ["tcp", "udp"]).map((each) => `${each}.port == ${port}`)), " || ", String),
+      ...[sources, destinations].map((hosts) =>
+        anyOf(hosts, " || ", (host) => `${host.includes(":") ? "ipv6" : "ip"}.addr == ${host}`),
+      ),
+      anyOf(
+        ports.flatMap((port) => (protocol ? [protocol] : ["tcp", "udp"]).map((each) => `${each}.port == ${port}`)),
+        " || ",
+        String,
+      ),
       protocol === "icmp" && "(icmp || icmpv6)",
       domain && `lower(dns.qry.name) contains "${domain}"`,
       times && `frame.time_epoch >= ${times[0]} && frame.time_epoch <= ${times[1]}`,
@@ -67,7 +91,8 @@ const TOOLS = {
       protocol && `.proto == "${protocol}"`,
       domain && `(.query // "" | ascii_downcase | endswith("${domain}"))`,
       // Zeek writes a time as a number or as ISO 8601.
-      times && `(.ts | (. >= ${times[0]} and . <= ${times[1]}) or (. >= "${iso(times[0])}" and . <= "${iso(times[1])}"))`,
+      times &&
+        `(.ts | (. >= ${times[0]} and . <= ${times[1]}) or (. >= "${iso(times[0])}" and . <= "${iso(times[1])}"))`,
     );
     return `jq -c 'select(${test})' ${domain ? "dns" : "conn"}.log`;
   },
@@ -99,7 +124,10 @@ export function Searches({ finding }) {
   // The clipboard is open only to pages on HTTPS or loopback.
   async function copy() {
     getSelection().selectAllChildren(code.current);
-    const copied = await navigator.clipboard?.writeText(code.current.textContent).then(() => true, () => false);
+    const copied = await navigator.clipboard?.writeText(code.current.textContent).then(
+      () => true,
+      () => false,
+    );
     announce(copied ? "Copied" : "Selected: press Ctrl-C to copy it");
   }
 
@@ -108,7 +136,8 @@ export function Searches({ finding }) {
     <div class="padded">
       <div class="choices">${Object.keys(TOOLS).map(tab)}</div>
       <pre ref=${code}>${TOOLS[tool](terms)}</pre>
-      ${terms.isPartial && html`<p class="quiet">It has the ${terms.destinations.length} busiest of ${finding.evidence.destinations} destinations.</p>`}
+      ${terms.isPartial &&
+        html`<p class="quiet">It has the ${terms.destinations.length} busiest of ${finding.evidence.destinations} destinations.</p>`}
     </div>
   <//>`;
 }

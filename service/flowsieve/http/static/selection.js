@@ -11,7 +11,8 @@ export function useSelection(listed, query) {
   const choose = (incidents) => setIds(new Set(incidents.map(({ id }) => id)));
   useEffect(() => choose([]), [JSON.stringify(query)]);
   const chosen = listed.filter(({ id }) => ids.has(id));
-  const toggle = (incident) => choose(ids.has(incident.id) ? chosen.filter((each) => each !== incident) : [...chosen, incident]);
+  const toggle = (incident) =>
+    choose(ids.has(incident.id) ? chosen.filter((each) => each !== incident) : [...chosen, incident]);
   return useSource().isLive ? { listed, chosen, choose, toggle, has: (id) => ids.has(id) } : null;
 }
 
@@ -28,10 +29,12 @@ export function SelectionBar({ selection: { listed, chosen, choose, toggle } }) 
 
   return html`<div class="selection ${chosen.length ? "active" : ""}">
     <label class="check">
-      <input type="checkbox" checked=${isWhole} indeterminate=${chosen.length > 0 && !isWhole} onChange=${() => choose(isWhole ? [] : listed)} />
+      <input type="checkbox" checked=${isWhole} indeterminate=${chosen.length > 0 && !isWhole}
+        onChange=${() => choose(isWhole ? [] : listed)} />
       ${chosen.length ? `${number(chosen.length)} selected` : "Select all"}
     </label>
     <input ref=${note} aria-label="Note" placeholder="Note (optional)" maxlength=${LONGEST_NOTE} disabled=${!chosen.length} />
-    <${Decisions} disabled=${!chosen.length} targets=${() => (chosen.length ? chosen : focused())} note=${() => note.current.value || undefined} onDone=${done} />
+    <${Decisions} disabled=${!chosen.length} targets=${() => (chosen.length ? chosen : focused())}
+      note=${() => note.current.value || undefined} onDone=${done} />
   </div>`;
 }

@@ -19,7 +19,10 @@ function authorization() {
 }
 
 export async function ask(path, query, { headers, ...options } = { signal: AbortSignal.timeout(PATIENCE_MS) }) {
-  const reply = await fetch(path + queryString(query), { ...options, headers: { ...headers, ...authorization() } }).catch(() => {
+  const reply = await fetch(path + queryString(query), {
+    ...options,
+    headers: { ...headers, ...authorization() },
+  }).catch(() => {
     throw new Error("No answer from the service");
   });
   if (reply.ok) return reply;

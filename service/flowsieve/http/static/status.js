@@ -20,7 +20,9 @@ const RATES = [
 async function readMetrics() {
   const lines = (await (await ask("metrics")).text()).split("\n");
   const values = (name, label = "") =>
-    lines.filter((line) => line.startsWith(`flowsieve_${name}`) && line.includes(label)).map((line) => Number(line.split(" ").at(-1)));
+    lines
+      .filter((line) => line.startsWith(`flowsieve_${name}`) && line.includes(label))
+      .map((line) => Number(line.split(" ").at(-1)));
   const total = (name, label) => values(name, label).reduce((sum, value) => sum + value, 0);
   return {
     seconds: performance.now() / 1000,
@@ -40,19 +42,29 @@ export function useHealth() {
     const now = await readMetrics();
     // Counters fall when the service restarts.
     readings.current = [...readings.current.filter(({ flows }) => flows <= now.flows).slice(1 - READINGS), now];
-    return { readings: readings.current, now, trouble: await ask("readyz").then(() => null, ({ message }) => message) };
+    return {
+      readings: readings.current,
+      now,
+      trouble: await ask("readyz").then(
+        () => null,
+        ({ message }) => message,
+      ),
+    };
   }, []);
 }
 
 export function Status({ health: { data, error } }) {
-  const status = (kind, text) => html`<a class="status ${kind}" href="#/service"><span role="status">${text}</span></a>`;
+  const status = (kind, text) =>
+    html`<a class="status ${kind}" href="#/service"><span role="status">${text}</span></a>`;
   if (error) return status("failing", error.message);
   if (!data) return status("", "Connecting");
   if (data.trouble) return status("failing", "Not ready");
   const { lastFlow } = data.now;
   if (!lastFlow) return status("silent", "No flows yet");
   const isSilent = Date.now() / 1000 - lastFlow > SILENCE_SECONDS;
-  return isSilent ? status("silent", `Last flow ${ago(new Date(lastFlow * 1000).toISOString())}`) : status("live", "Live");
+  return isSilent
+    ? status("silent", `Last flow ${ago(new Date(lastFlow * 1000).toISOString())}`)
+    : status("live", "Live");
 }
 
 function Feeds() {
@@ -66,19 +78,25 @@ function Feeds() {
   return html`<${Card} title="Connect a feed">
     <div class="padded">
       ${Object.entries(ways).map(([way, command]) => html`<div><h3>${way}</h3><pre>${command}</pre></div>`)}
-      <p class="quiet">If the service has a token, a sender adds <code>Authorization: Bearer …</code>. The <a href="docs">API reference</a> has the rest.</p>
+      <p class="quiet">
+        If the service has a token, a sender adds <code>Authorization: Bearer …</code>. The <a href="docs">API reference</a> has the rest.
+      </p>
     </div>
   <//>`;
 }
 
 export function Welcome({ analysis }) {
-  return html`<${Heading} title="No flows have arrived yet">Connect a feed and your hosts are ranked here, or start with a file.<//>
+  return html`<${Heading} title="No flows have arrived yet">
+    Connect a feed and your hosts are ranked here, or start with a file.
+  <//>
     <div class="halves"><${Card} title="Try a file"><${DropZone} analysis=${analysis} /><//><${Feeds} /></div>`;
 }
 
 export function Service({ health: { data } }) {
   const readings = data?.readings ?? [];
-  const changes = readings.slice(1).map((now, at) => Object.fromEntries(Object.keys(now).map((key) => [key, now[key] - readings[at][key]])));
+  const changes = readings
+    .slice(1)
+    .map((now, at) => Object.fromEntries(Object.keys(now).map((key) => [key, now[key] - readings[at][key]])));
   function tile([name, rate, unit]) {
     const values = changes.map(rate);
     return html`<div class="tile">
@@ -98,7 +116,10 @@ export function Service({ health: { data } }) {
     <div class="tiles">${RATES.map(tile)}</div>
     <div class="stack">
       <${Card} title="Models">
-        <${Loaded} state=${useQuery("models")}>${({ models }) => html`<${Table} headings=${["Name", "Version", "Runs on", "Size"]} rows=${models.map(model)} />`}<//>
+        <${Loaded} state=${useQuery("models")}>
+          ${({ models }) =>
+          html`<${Table} headings=${["Name", "Version", "Runs on", "Size"]} rows=${models.map(model)} />`}
+        <//>
       <//>
       <${Feeds} />
     </div>`;

@@ -19,9 +19,11 @@ export function Toast() {
   }, [message]);
   const undo = () => message.undo().then(() => announce("Undone"), reportFailure);
   return html`<div aria-live="polite">
-    ${message &&
-    html`<p class="toast ${message.failed ? "failed" : ""}">
+    ${
+      message &&
+      html`<p class="toast ${message.failed ? "failed" : ""}">
       <span>${message.text}</span>${message.undo && html`<button onClick=${undo}>Undo</button>`}
-    </p>`}
+    </p>`
+    }
   </div>`;
 }

@@ -12,10 +12,12 @@ const VERDICTS = ["attack", "unscored", "benign"];
 export function FileSummary({ actions, isBrief }) {
   const { files, errors, created, incidents, total_incidents } = useSource().findings;
   const hasFlows = files.some(({ verdicts }) => VERDICTS.some((each) => verdicts[each]));
-  const count = ([verdict, records]) => 
-    records > 0 && html`<${Badge} kind=${verdict}>${number(records)} ${verdict === "skipped" ? "not flows" : verdict}<//>`;
+  const count = ([verdict, records]) =>
+    records > 0 &&
+    html`<${Badge} kind=${verdict}>${number(records)} ${verdict === "skipped" ? "not flows" : verdict}<//>`;
   const file = ({ name, verdicts, warnings }) => html`<li>
-    <span class="mono">${name}</span><span class="tags">${Object.values(verdicts).some(Boolean) ? Object.entries(verdicts).map(count) : "empty"}</span>
+    <span class="mono">${name}</span>
+      <span class="tags">${Object.values(verdicts).some(Boolean) ? Object.entries(verdicts).map(count) : "empty"}</span>
     ${warnings.map((warning) => html`<p class="quiet">${warning}</p>`)}
   </li>`;
   const note = `analysed ${moment(created)} UTC${errors.length ? `; ${errors.length} could not be read` : ""}`;
@@ -24,7 +26,10 @@ export function FileSummary({ actions, isBrief }) {
   return html`<${Card} ...${card}>
     ${errors.map((error) => html`<p class="problem" role="alert">${error}</p>`)}
     ${!hasFlows && html`<p class="problem">No flow was found, so nothing is known to be benign.</p>`}
-    ${total_incidents > incidents.length && html`<p class="problem">Of ${number(total_incidents)} incidents, the ${number(incidents.length)} most severe are listed.</p>`}
+    ${total_incidents > incidents.length &&
+      html`<p class="problem">
+      Of ${number(total_incidents)} incidents, the ${number(incidents.length)} most severe are listed.
+    </p>`}
     <ul tabindex=${files.length > 4 ? 0 : null}>${files.map(file)}</ul>
   <//>`;
 }
@@ -44,14 +49,22 @@ const row = (each, at) => [
 export function Verdicts({ route: { path, query } }) {
   const { verdicts, attack_types, files } = useSource().findings;
   const total = (verdict) => files.reduce((sum, file) => sum + file.verdicts[verdict], 0);
-  const kinds = [...Object.entries(attack_types), ...VERDICTS.slice(1).map((each) => [each, total(each)])].filter(([, count]) => count);
+  const kinds = [...Object.entries(attack_types), ...VERDICTS.slice(1).map((each) => [each, total(each)])].filter(
+    ([, count]) => count,
+  );
   const shown = verdicts
     .filter((each) => !query.kind || (each.attack_type ?? each.verdict) === query.kind)
     .sort((one, other) => VERDICTS.indexOf(one.verdict) - VERDICTS.indexOf(other.verdict) || other.score - one.score);
-  const choice = (kind, text) => html`<a class="button" aria-current=${kind === query.kind} href=${href(path, { kind })}>${text}</a>`;
+  const choice = (kind, text) =>
+    html`<a class="button" aria-current=${kind === query.kind} href=${href(path, { kind })}>${text}</a>`;
   return html`<${Heading} title="Verdicts">Examples of each kind. Times are UTC.<//>
-    <div class="choices">${choice(undefined, "All")}${kinds.map(([kind, count]) => choice(kind, `${kind}: ${number(count)}`))}</div>
+    <div class="choices">
+      ${choice(undefined, "All")}
+      ${kinds.map(([kind, count]) => choice(kind, `${kind}: ${number(count)}`))}
+    </div>
     <section class="card verdicts">
-      ${shown.length ? html`<${Table} headings=${["Verdict", "Score", "Flow", "Record", "Why"]} rows=${shown.map(row)} />` : html`<${Nothing}>None.<//>`}
+      ${shown.length
+        ? html`<${Table} headings=${["Verdict", "Score", "Flow", "Record", "Why"]} rows=${shown.map(row)} />`
+        : html`<${Nothing}>None.<//>`}
     </section>`;
 }
