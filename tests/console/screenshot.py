@@ -8,7 +8,7 @@ from tests.console.browser import chromium
 from tests.support.server import running_server
 
 PICTURE = Path(__file__).parents[2] / "docs/images/console.png"
-WIDTH, GAP = 1200, 16
+WIDTH, GAP = 1280, 14
 
 if __name__ == "__main__":
     with running_server(command="demo") as server, chromium() as browser:
@@ -34,4 +34,4 @@ if __name__ == "__main__":
     both = Image.new("RGB", (WIDTH, hosts.height + GAP + beacon.height), hosts.getpixel((0, 100)))
     both.paste(hosts)
     both.paste(beacon, (0, hosts.height + GAP))
-    both.quantize(256, Image.Quantize.FASTOCTREE).save(PICTURE, optimize=True)
+    both.save(PICTURE, optimize=True)

@@ -39,8 +39,8 @@ export function AllowEntries() {
       ? html`<${Table} headings=${["Entry", "Note", "Added", "Expires (UTC)", ""]} rows=${entries.toReversed().map(row)} />`
       : html`<${Nothing}>None. Dismissing an incident offers one.<//>`;
   return html`<${Heading} title="Allow entries" actions=${html`<${Export} list="allow" />`}>
-      Traffic that raises no incident. Removing an entry brings back <a href="#/incidents?triage=allowed">
-        the incidents that it covered</a>.
+      Traffic that raises no incident. Removing an entry clears its mark from${" "}
+      <a href="#/incidents?triage=allowed">the incidents that it covered</a>.
     <//>
     <div class="stack">
       <section class="card"><${Loaded} state=${useQuery("allow")}>${view}<//></section>
