@@ -24,7 +24,11 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-MODULES_WITH_LOOPS = ("flowsieve.context.update", "flowsieve.flows.loops")
+MODULES_WITH_LOOPS = (
+    "flowsieve.context.update",
+    "flowsieve.flows.loops",
+    "flowsieve.http.result_loop",
+)
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
 log = logging.getLogger(__name__)
