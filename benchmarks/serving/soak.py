@@ -20,7 +20,14 @@ from pathlib import Path
 
 from tests.support import exporters
 from tests.support.flows import mixed
-from tests.support.observing import connect, memory_mb, metric, request_head, wait_until
+from tests.support.observing import (
+    connect,
+    memory_mb,
+    metric,
+    request_head,
+    wait_until,
+    wait_until_compiled,
+)
 from tests.support.server import running_server
 
 from flowsieve.detection.bundle import SHIPPED
@@ -119,6 +126,7 @@ def soak(seconds, rate, workers):
         options = (f"--models={models}", f"--workers={workers}", f"--alerts=file:{alerts}")
         done, memory = threading.Event(), []
         with running_server(*options) as server, ThreadPoolExecutor(CLIENTS + 1) as pool:
+            wait_until_compiled(server)
             reloading = pool.submit(keep_reloading, server, models, min(seconds / 5, 15), done)
             running = [
                 pool.submit(Client(server, seed).run, rate / CLIENTS, seconds)

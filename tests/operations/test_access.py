@@ -46,7 +46,7 @@ def statuses(server, headers, paths=()):
 def assert_all_let_in(found):
     """A route that takes an id or a form turns these requests down for another reason."""
     assert set(found.values()) <= {200, 400, 404, 415, 422}
-    assert {found[path] for path in ("/classify", "/incidents", "/metrics", *PAGES)} == {200}
+    assert {found[path] for path in ("/classify", "/leads", "/metrics", *PAGES)} == {200}
 
 
 @pytest.mark.parametrize(
