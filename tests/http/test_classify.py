@@ -42,7 +42,7 @@ def results_of(reply):
 
 
 def expected(records):
-    return [pytest.approx(result, abs=1e-5) for result in DETECTOR.classify(records)]
+    return [pytest.approx(result, abs=1e-5) for result in DETECTOR.classify(records, context=False)]
 
 
 @pytest.mark.parametrize("count", [1, 10, 2500])
@@ -75,7 +75,7 @@ def test_concurrent_requests_share_batches_and_keep_their_own_answers(server):
     # While it is stopped the requests queue up, so that one turn of its loop has them all.
     server.process.send_signal(signal.SIGSTOP)
     for connection, records in zip(connections, requests, strict=True):
-        connection.request("POST", "/classify", json.dumps(records).encode())
+        connection.request("POST", "/classify?context=off", json.dumps(records).encode())
     server.process.send_signal(signal.SIGCONT)
     for connection, records in zip(connections, requests, strict=True):
         with closing(connection):

@@ -156,10 +156,14 @@ class State:
             is_wanted = self._file and not self._is_saved and (now or self._file.is_due)
             if self._file and is_wanted and self._unpublished is None:
                 self._is_saved = True
-                if self._file.write():
-                    self._unpublished = self._in_flight.mark()
-                else:
-                    self._is_saved = False
+                is_written = False
+                try:
+                    is_written = self._file.write()
+                finally:
+                    if is_written:
+                        self._unpublished = self._in_flight.mark()
+                    else:
+                        self._is_saved = False
 
     def positions(self) -> dict[str, str]:
         return {key: os.fsdecode(at) for key, at in self.store.positions().items()}
