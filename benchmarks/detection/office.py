@@ -14,7 +14,7 @@ from collections import Counter
 import numpy as np
 from tests.support.office import WEB, Office
 from tests.support.office_attacks import flood, quick_attacks, slow_attacks, slow_variants
-from tests.support.office_records import FEEDS, HOUR, as_table, exported, join
+from tests.support.office_records import DAY, FEEDS, HOUR, as_table, exported, join
 
 from flowsieve import Detector, Pipeline
 
@@ -49,7 +49,7 @@ def report(attacks, alerts, leads, shown):
     for each in false:
         printed[each["attack_type"]] += 1
         if printed[each["attack_type"]] <= shown:
-            when, withdrawn = each["first_seen"][11:16], each["status"] == "withdrawn"
+            when, withdrawn = each["first_seen"][5:16], each["status"] == "withdrawn"
             print(f"    {when} {each['attack_type']}{' (withdrawn)' * withdrawn}: {each['reason']}")
 
 
@@ -59,7 +59,10 @@ def run(detector, hosts, feed, options):
     attacks |= slow_variants(office) if options.variants else {}
     parts = [office.ordinary_day(), *(attack.rows for attack in attacks.values())]
     day = join(parts) if options.no_outages else office.with_outages(*parts)
-    rows = exported(day, feed, options.late, options.by_end)
+    earlier = [office.ordinary_day() for _ in range(options.days_before)]
+    for number, ordinary in enumerate(earlier, 1):
+        ordinary["start"] -= number * DAY
+    rows = exported(join([*earlier, day]), feed, options.late, options.by_end)
     pipeline, alerts, flagged, began = Pipeline(detector), {}, 0, time.process_time()
     for table in batches(office, rows, feed, options.spoofed):
         flagged += len(pipeline.classify(table).attack_rows)
@@ -82,6 +85,7 @@ def main():
     parser.add_argument("--late", type=float, default=0, help="the longest delay, in seconds")
     parser.add_argument("--by-end", action="store_true", help="write each record when it ends")
     parser.add_argument("--spoofed", type=int, default=0, help="sources of a flood at midday")
+    parser.add_argument("--days-before", type=int, default=0, help="ordinary days to start with")
     parser.add_argument("--variants", action="store_true", help="more kinds of slow attack")
     parser.add_argument("--no-outages", action="store_true")
     parser.add_argument("--activity", type=float, help="the share of a full day's traffic")

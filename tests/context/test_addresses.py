@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowsieve.compiled import compile_all
+from flowsieve.context import addresses as reading
 from flowsieve.context.addresses import parse_addresses, read_addresses
 from flowsieve.context.networks import Ranges, home_ranges, kind_of
 from flowsieve.errors import FlowsieveError
@@ -22,7 +22,7 @@ def plainly(address):
 
 @pytest.fixture(scope="module", autouse=True)
 def compiled():
-    compile_all()
+    reading._ipv4.compile()
 
 
 @given(st.lists(st.ip_addresses().filter(int) | st.sampled_from(NOT_ADDRESSES), min_size=2))

@@ -36,6 +36,7 @@ class Office(Inventor):
             np.where(stays_on, DAY, self.leaving),
         )
         self.chat_users = number < min(500, hosts * 3 // 4)
+        self._vendors = {}
         self.chat_server, self.sites = self.outsiders(1)[0], self.outsiders(_SITES)
 
     def ordinary_day(self):
@@ -55,6 +56,10 @@ class Office(Inventor):
             again["start"] += 4 * 2**number + self.random.random(len(again))
             again["source_port"] = self.random.integers(49_152, 65_536, len(again))
         return join([rows[~lost & ~(uplink_down & ~is_home(rows["source"]))], *attempts])
+
+    def vendor(self, service, count=1):
+        """The addresses of a service on the Internet, which stay from day to day."""
+        return self._vendors.setdefault(service, self.outsiders(count))
 
     def some(self, share):
         return self.random.random(len(self.hosts)) < share
@@ -127,7 +132,7 @@ class Office(Inventor):
         yield self.sessions(arriving, peers, MAIL, 25, 45_000, 4800, 2, 1.1)
 
     def updates(self):
-        vendor, *mirrors = self.outsiders(5)
+        vendor, *mirrors = self.vendor("updates", 5)
         times, hosts = self.while_on(self.some(1), 4 * HOUR, 0.1)
         yield self.sessions(times, hosts, vendor, 443, 2400, 7000, 1.1, 0.05)
         due = self.random.random(len(times)) < 0.15
@@ -135,7 +140,7 @@ class Office(Inventor):
         yield self.sessions(times[due] + 3, hosts[due], mirror, 80, 900, 6e7, 70, 0.8)
         for share, interval in ((0.5, HOUR), (0.25, 30 * MINUTE), (0.15, 2 * HOUR)):
             polls = self.while_on(self.some(share * self.activity), interval, 0.05)
-            yield self.sessions(*polls, self.outsiders(1)[0], 443, 1300, 4600, 0.5, 0.02)
+            yield self.sessions(*polls, self.vendor(interval), 443, 1300, 4600, 0.5, 0.02)
 
     def chat(self):
         polls = self.while_on(self.chat_users, 2 * MINUTE, 0.05)
@@ -162,7 +167,7 @@ class Office(Inventor):
 
     def time_keeping(self):
         clients = self.while_on(self.some(self.activity), 1024, 0.002)
-        sources = self.polls(self.outsiders(4), 1024, 0.002)
+        sources = self.polls(self.vendor("time", 4), 1024, 0.002)
         for rows in (
             self.exchanges(*clients, DIRECTORY, 123, 48, 48, 1, 0.001),
             self.exchanges(sources[0], DIRECTORY, sources[1], 123, 48, 48),
@@ -173,10 +178,10 @@ class Office(Inventor):
     def long_connections(self):
         pushed = self.some(0.6 * self.activity)
         on, hosts, lasting = self.on[pushed], self.hosts[pushed], (self.off - self.on)[pushed]
-        gateways = self.outsiders(1)[0] // 256 * 256 + self.random.integers(1, 9, len(hosts))
+        gateways = self.vendor("push") // 256 * 256 + self.random.integers(1, 9, len(hosts))
         yield self.held_open(on + self.random.random(len(on)) * 60, hosts, gateways, 5223, lasting)
         times, callers = self.at_work(0.4)
-        relays = self.random.choice(self.outsiders(6), len(times))
+        relays = self.random.choice(self.vendor("calls", 6), len(times))
         seconds = self.about(30 * MINUTE, 0.4, len(times))
         packets = (seconds * 90).astype(int)
         yield self.exchanges(times, callers, relays, 3478, 600, 800, packets, seconds, 0.2)
