@@ -1,5 +1,7 @@
 """The context's memory: batches, compiled loops, saved files and eviction."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -61,6 +63,22 @@ def test_a_saved_context_carries_on_as_if_it_had_never_stopped(table, tmp_path):
     np.testing.assert_array_equal(restored.inputs, kept.inputs)
     assert restored.flows["is_resent"][:50].all()
     assert restored.names == kept.names != {}
+
+
+def test_it_can_be_saved_while_another_thread_observes(tmp_path):
+    context, batches = (
+        Context(scale=2**-3),
+        pieces(as_table(flood(Inventor(), WEB, 200_000).rows), 20_000),
+    )
+    with ThreadPoolExecutor(1) as pool:
+        observing = pool.submit(lambda: [len(observe(batch, context).flows) for batch in batches])
+        while not observing.done():
+            context.save(tmp_path / "context")
+        assert sum(observing.result()) == 200_000
+    context.save(tmp_path / "context")
+    restored = Context(scale=2**-3)
+    restored.load(tmp_path / "context")
+    assert observe(batches[-1], restored).flows["is_resent"].all()
 
 
 def test_a_damaged_file_is_refused_and_changes_nothing(tmp_path):
