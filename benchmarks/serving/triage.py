@@ -25,6 +25,7 @@ QUERIES = (
     "/incidents?limit=100&triage=confirmed",
     "/incidents?limit=100&host=10.0.1.7",
     "/incidents?limit=100&host=10.0.0.0/8",
+    "/incidents?limit=10&listed_under=10.0.1.7",
     "/hosts?limit=100",
     "/hosts?limit=100&since=2026-03-30",
     "/hosts?limit=100&host=10.0.0.0/8",

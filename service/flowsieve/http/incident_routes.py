@@ -146,8 +146,8 @@ def _add_allow_entries(
     @router.get("/allow", response_model=schemas.AllowEntries, responses=_OR_CSV)
     def list_allow_entries(query: Annotated[schemas.AllowQuery, Query()]) -> Response:
         entries = list(map(_shown, triage.entries(database, time.time())))
-        if query.export:
-            return download("entries", query.export, lambda *_: search.Page(entries, 0, None))
+        if query.export == "csv":
+            return download("entries", "csv", lambda *_: search.Page(entries, 0, None))
         return _reply({"entries": entries})
 
     @router.post("/allow", response_model=schemas.AllowEntry, status_code=201)

@@ -80,7 +80,7 @@ class IncidentQuery(HostQuery):
 
 
 class AllowQuery(_Closed):
-    export: Literal["csv", "json"] | None = Field(None, description="Download them as a file.")
+    export: Literal["csv", "json"] | None = Field(None, description="`json` is the usual reply.")
 
 
 class Decision(_Closed):

@@ -63,10 +63,10 @@ function Frame({ route, header, children }) {
     <${Toast} />`;
 }
 
-/** With no incident or lead, the verdicts are all there is to show. */
+/** With no hosts to rank, the front page has the incidents, or else the verdicts. */
 function Findings({ route, parts, actions, tabs }) {
   const { hosts, incidents } = useSource().findings;
-  const shown = parts.length || hosts.length || incidents.length ? parts : ["verdicts"];
+  const shown = parts.length || hosts.length ? parts : [incidents.length ? "incidents" : "verdicts"];
   return html`${(tabs || !parts.length) && html`<${FileSummary} actions=${actions} isBrief=${parts.length > 0} />`}
     ${tabs && html`<${Tabs} tabs=${FINDINGS_TABS} current=${shown[0]} prefix=${FILES} label="Findings" />`}
     <${View} route=${route} parts=${shown} more=${{ verdicts: Verdicts }} />`;

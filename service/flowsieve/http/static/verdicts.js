@@ -43,7 +43,8 @@ const row = (each, at) => [
     <div class="quiet">${each.start && moment(each.start)}</div>
   </div>`,
   html`<span class="quiet">${each.file}, record ${number(each.record)}</span> <div class="mono">${each.id}</div>`,
-  each.error ?? html`<ul>${each.explanation?.split("; ").map((reason) => html`<li>${reason}</li>`)}</ul>`,
+  each.error ??
+    (each.explanation && html`<ul>${each.explanation.split("; ").map((reason) => html`<li>${reason}</li>`)}</ul>`),
 ];
 
 export function Verdicts({ route: { path, query } }) {
