@@ -9,6 +9,7 @@ from tests.support.linear_bundles import linear_bundle
 from flowsieve import Detector
 from flowsieve.context.inputs import NAMES as NAMES_IN_CONTEXT
 from flowsieve.detection.explanations import MOST_REASONS
+from flowsieve.detection.phrases import PHRASES
 from flowsieve.flows import portable
 from flowsieve.schema import Input
 
@@ -198,13 +199,34 @@ def test_the_named_fields_lower_the_shipped_score_far_more_than_random_ones(shar
     assert before - bundle.stage_1(named).mean() > 3 * (before - bundle.stage_1(other).mean()) > 0
 
 
-def test_a_behaviour_model_is_explained_by_its_own_inputs(tmp_path):
+def behaviour_reasons(folder, weights, records, **benign):
     inputs = tuple(Input(name=name) for name in NAMES_IN_CONTEXT)
-    benign = [[100 * (name == "bytes_out") for name in NAMES_IN_CONTEXT]]
-    weights = {"bytes_out": 0.001, "is_tcp": 4}
-    detector = linear_bundle(tmp_path / "b", inputs, weights, -3, benign, view="portable")
-    (reasons,) = detector.classify(zeek_flow(0) | {"orig_ip_bytes": 9000}).explain([0])
+    usual = [[benign.get(name, 0) for name in NAMES_IN_CONTEXT]]
+    detector = linear_bundle(folder / "b", inputs, weights, -3, usual, view="portable")
+    return detector.classify(records).explain([len(records) - 1])[0]
+
+
+def test_a_behaviour_model_is_explained_in_words_or_by_the_records_own_fields(tmp_path):
+    records = [zeek_flow(0) | {"orig_ip_bytes": 9000, "id.resp_p": port} for port in range(3, 23)]
+    weights = {"bytes_out": 0.001, "port_is_login": 4, "new_ports_a_day": 0.1}
+    reasons = behaviour_reasons(tmp_path, weights, records, bytes_out=100, new_ports_a_day=2)
     assert list(map(str, reasons)) == [
         "orig_ip_bytes is 9000 (usually 100)",
-        "is_tcp is 1 (usually 0)",
+        "it goes to a port for logins, such as SSH, RDP or a database",
+        "ports tried on this host in a day: 20 (usually up to 2)",
     ]
+    assert (reasons[2].field, reasons[2].value) == ("new_ports_a_day", 20)
+
+
+def test_what_would_tell_a_person_nothing_is_not_cited(tmp_path):
+    """An input about the sensor, a count that is low, and a jitter that is not known yet."""
+    weights = {"has_context": 2, "failed_hosts_a_day": -1, "interval_jitter": -9, "is_udp": 2}
+    record = zeek_flow(0) | {"proto": "udp"}
+    reasons = behaviour_reasons(
+        tmp_path, weights, [record], failed_hosts_a_day=9, interval_jitter=0.5
+    )
+    assert list(map(str, reasons)) == ["it is UDP"]
+
+
+def test_every_phrase_is_of_an_input():
+    assert set(PHRASES) <= set(NAMES_IN_CONTEXT)

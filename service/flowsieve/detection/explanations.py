@@ -12,6 +12,7 @@ import numpy as np
 
 from flowsieve.arrays import Floats, Indexes, Mask, Matrix
 from flowsieve.detection.bundle import Bundle
+from flowsieve.detection.phrases import PHRASES, Phrase
 from flowsieve.detection.wording import Wording, at_levels, wording
 from flowsieve.flows.feed import Origin
 from flowsieve.flows.flows import Flows
@@ -43,7 +44,7 @@ _SMALLEST_SCORE = 1e-7  # float32 resolves no finer than this near 1
 Value = float | str | None
 
 
-class Reason(msgspec.Struct, gc=False):
+class Reason(msgspec.Struct, omit_defaults=True, gc=False):
     """One telling field, under the user's name for it and in the user's unit."""
 
     field: str
@@ -53,8 +54,12 @@ class Reason(msgspec.Struct, gc=False):
     """The benign median. For a text or a protocol, the commonest benign value."""
     usual: list[Value]
     """A range that holds at least half of the benign flows, or the common benign values."""
+    text: str | None = None
+    """The reason in words, where `field` is no field of the record."""
 
     def __str__(self) -> str:
+        if self.text:
+            return self.text
         joint = " or " if isinstance(self.typical, str) else " to "
         usual = joint.join(dict.fromkeys(map(_in_words, self.usual)))
         return f"{self.field} is {_in_words(self.value)} (usually {usual})"
@@ -92,14 +97,16 @@ class _Quotes(NamedTuple):
     """An input's benign values in one exporter's unit."""
 
     typical: Value
-    ranges: list[tuple[float, float, list[Value]]]
+    ranges: list[tuple[float, float, list[Any]]]
     """The widened ends of each range, and the range as it is quoted."""
+    phrase: Phrase | None
 
     def reason(self, field: str, value: Any) -> Reason | None:
         # Chosen again in the exporter's unit, into which some ranges convert only roughly.
         for low, high, usual in self.ranges:
             if not low <= value <= high:
-                return Reason(field, _plain(value), self.typical, usual)
+                text = self.phrase.text(value, *usual) if self.phrase else None
+                return Reason(field, _plain(value), self.typical, usual, text)
         return None
 
 
@@ -123,6 +130,10 @@ class _Explainer:
         ends = _widened(marks[1:].T.reshape(len(inputs), -1, 2).astype(np.float64))
         self._rare_below, self._rare_above = ends[:, 0].T
         self._unusual_below, self._unusual_above = ends[..., 0].max(1), ends[..., 1].min(1)
+        self._phrases = PHRASES if manifest.reads_context else {}
+        self._zero_is_unknown = np.zeros(len(inputs), np.bool_)
+        if self._phrases:
+            self._keep_to_phrases([PHRASES.get(given.name, Phrase(None)) for given in inputs])
         self._quotes: dict[tuple[int, Origin | None], _Quotes] = {}
         self._most = min(MOST_REASONS, (len(inputs) + 1) // 2)
         # Three fields of a handful would clear any flow, and so say nothing about this one.
@@ -130,6 +141,11 @@ class _Explainer:
         self._threshold = _log_odds(np.array(manifest.thresholds.attack, np.float32))
         # There, a blank is a count that the exporter does not make: it has no field to name.
         self._names_blanks = not portable
+
+    def _keep_to_phrases(self, phrases: list[Phrase]) -> None:
+        self._unusual_above[[not each.above for each in phrases]] = np.inf
+        self._unusual_below[[not each.below for each in phrases]] = -np.inf
+        self._zero_is_unknown[:] = [each.zero_is_unknown for each in phrases]
 
     def describe(self, column: int, words: Wording, values: list[Value]) -> list[Reason | None]:
         """Set values against the benign ones, as the user's exporter would write those."""
@@ -143,6 +159,7 @@ class _Explainer:
             quotes = self._quotes[column, words.origin] = _Quotes(
                 _plain(marks[0]),
                 [(low, high, list(map(_plain, usual))) for (low, high), usual in ranges],
+                None if words.is_in_record else self._phrases.get(words.input.name),
             )
         return [quotes.reason(words.name, value) for value in values]
 
@@ -156,6 +173,7 @@ class _Explainer:
     def _weights(self, flows: Matrix) -> Indexes:
         """Zero for a value that is usual, and so can be no reason."""
         unusual = (flows < self._unusual_below) | (flows > self._unusual_above)
+        unusual &= ~(self._zero_is_unknown & (flows == 0))
         if self._names_blanks:
             unusual |= np.isnan(flows) & ~np.isnan(self._typical)
         for column, common in self._choices.items():

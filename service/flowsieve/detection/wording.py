@@ -23,6 +23,10 @@ class Wording:
     origin: Origin | None
     """None where no one field of the record holds the value, which is then the input's own."""
 
+    @property
+    def is_in_record(self) -> bool:
+        return self.origin is not None or self.name != self.input.name
+
     def values(self, flows: Flows, rows: Indexes, inputs: Matrix) -> list[Any]:
         """What these records hold. `inputs` is what the model was given for it."""
         if self.origin is None:

@@ -66,8 +66,8 @@ export function endpoint(address, port) {
   return `${address.includes(":") ? `[${address}]` : address}:${port}`;
 }
 
-export function explained({ field, value, typical, usual }) {
+export function explained({ field, value, typical, usual, text }) {
   const shown = (each) => (typeof each === "number" ? number(each) : each || "blank");
   const range = [...new Set(usual.map(shown))].join(typeof typical === "string" ? " or " : " to ");
-  return { field, value: shown(value), range };
+  return { field, value: shown(value), range, text };
 }

@@ -46,8 +46,8 @@ function Evidence({ incident: { evidence, flows, site } }) {
 
 function Samples({ samples }) {
   const isExplained = samples.some(({ explanation }) => explanation?.length);
-  const reason = ({ field, value, range }) =>
-    html`<li><code>${field}</code> is ${value} <span class="quiet">(usually ${range})</span></li>`;
+  const reason = ({ field, value, range, text }) =>
+    text ? html`<li>${text}</li>` : html`<li><code>${field}</code> is ${value} <span class="quiet">(usually ${range})</span></li>`;
   const row = (sample, at) => [
     at,
     html`<div class="mono">
