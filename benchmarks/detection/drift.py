@@ -1,6 +1,6 @@
 """Where drift fires and where it stays quiet, and what watching for it costs.
 
-python -m benchmarks.detection.drift ../shared/data WORK
+python -m benchmarks detection.drift ../shared/data WORK
 """
 
 import argparse
@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from adaptation import NETWORKS, left_out, write_flows
+from benchmarks.detection.adaptation import NETWORKS, left_out, write_flows
 
 from flowsieve import Detector
 from flowsieve.detection.drift import LIMIT, Drift, DriftMonitor

@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from flowsieve.errors import FlowsieveError
+from flowsieve.flows.feeds import use_feed_files
 from flowsieve_training.commands import options
 from flowsieve_training.core.registry import RecipeError, TrainingDataError
 from flowsieve_training.core.task import Progress
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "recipes", nargs="+", metavar="RECIPE", help="the first one's data and split serve for all"
     )
     options.add_data_arguments(parser)
+    options.add_feed_argument(parser)
     parser.add_argument(
         "--test", type=Path, nargs="+", default=[], metavar="PATH", help="test on these files"
     )
@@ -44,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    use_feed_files(args.feed)
     options.check_report(args.report)
     with tempfile.TemporaryDirectory() as scratch:
         return _compare(_recipes_by_name(args), args.out or Path(scratch), args)

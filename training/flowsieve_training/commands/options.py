@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 
 from rich import progress as bars
@@ -36,9 +35,18 @@ def add_data_arguments(parser: argparse.ArgumentParser, *, required: bool = True
 
 
 def add_site_arguments(parser: argparse.ArgumentParser) -> None:
-    add = partial(parser.add_argument, action="append", default=[])
-    add("--home", metavar="CIDR", help="one of your own networks; may be repeated")
-    add("--feed", metavar="FILE.toml", help="a feed of your own; may be repeated")
+    _add_list(parser, "--home", "CIDR", "one of your own networks")
+    add_feed_argument(parser)
+
+
+def add_feed_argument(parser: argparse.ArgumentParser) -> None:
+    _add_list(parser, "--feed", "FILE.toml", "a feed of your own")
+
+
+def _add_list(parser: argparse.ArgumentParser, flag: str, metavar: str, summary: str) -> None:
+    parser.add_argument(
+        flag, action="append", default=[], metavar=metavar, help=f"{summary}; may be repeated"
+    )
 
 
 def add_recipe_arguments(parser: argparse._ActionsContainer) -> None:

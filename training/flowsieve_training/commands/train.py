@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from flowsieve.flows.feeds import use_feed_files
 from flowsieve_training.commands import options
 from flowsieve_training.datasets.loading import read_split
 from flowsieve_training.evaluation.tables import print_figures, print_results, unused_column_figures
@@ -14,6 +15,7 @@ from flowsieve_training.training import train
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("recipe", metavar="RECIPE", help="a built-in name, or a TOML file")
     options.add_data_arguments(parser)
+    options.add_feed_argument(parser)
     parser.add_argument(
         "--test",
         type=Path,
@@ -35,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    use_feed_files(args.feed)
     recipe = options.recipe_from(args.recipe, args)
     recipe.resolved()
     check_destination(args.out)
