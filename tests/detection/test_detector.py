@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from tests.support.exporters import zeek_flow
 from tests.support.flows import as_csv, lookup, mixed, probe
 from tests.support.marked_bundles import constant, write_bundle
 
@@ -152,3 +153,20 @@ print(json.dumps([seen[0], list(sys.modules)]))
     setting, modules = json.loads(subprocess.check_output([sys.executable, "-c", script], env=env))
     assert setting == "1"
     assert not {"tensorflow", "keras", "sklearn", "onnx", "flowsieve_training"} & set(modules)
+
+
+@pytest.mark.parametrize("count", [3, 17_000])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda records: {"hits": {"hits": [{"_source": each} for each in records]}},
+        lambda records: [{"result": {"_raw": json.dumps(each)}} for each in records],
+        lambda records: [{"conn": each} for each in records],
+    ],
+    ids=["elasticsearch", "splunk", "zeek-kafka"],
+)
+def test_records_in_an_envelope_get_the_same_verdicts(wrap, count):
+    detector, records = Detector.load("portable", "cpu"), list(map(zeek_flow, range(count)))
+    bare, wrapped = (detector.classify(each, context=False) for each in (records, wrap(records)))
+    assert len(wrapped) == count
+    assert wrapped[:] == bare[:]

@@ -100,9 +100,12 @@ def test_a_faulty_feed_file_is_refused_with_its_fault_named(use, old, new, named
         use(METER.replace(old, new))
 
 
-def test_an_unknown_table_is_told_the_way_forward_and_no_far_fetched_feed():
+@pytest.mark.parametrize(
+    "table", [b"name,duration,price\nwidget,3,9\n", b"proto,duration,packets,bytes\ntcp,3,9,900\n"]
+)
+def test_an_unknown_table_is_told_the_way_forward_and_no_far_fetched_feed(table):
     with pytest.raises(NoFittingBundleError, match=r"TOML file.*--feed") as refusal:
-        read(b"name,duration,price\nwidget,3,9\n")
+        read(table)
 
     assert "would also have" not in str(refusal.value)
 

@@ -20,7 +20,6 @@ from flowsieve.errors import BundleError, NoFittingBundleError
 from flowsieve.flows.cells import show
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.formats.columnar import read_arrow, read_pandas
-from flowsieve.flows.formats.records import read_records
 from flowsieve.flows.plan import NO_EXPORTER, Plan
 from flowsieve.flows.reader import Reader, read_file
 from flowsieve.flows.table import Table
@@ -86,7 +85,7 @@ class Detector:
         if isinstance(records, str | bytes | Path):
             raise TypeError("classify takes records or a table; for a file, use classify_file")
         if listed := [records] if isinstance(records, Mapping) else list(records):
-            return read_records(listed, planner)
+            return self.reader(model).read_records(listed)
         nothing = Plan(NO_EXPORTER, planner.targets[0], (), {}, (), {})
         return Flows(nothing, Table(np.empty((0, 0)), {}, {}))
 

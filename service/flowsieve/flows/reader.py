@@ -7,24 +7,27 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 
-from flowsieve.errors import FlowsieveError, UnreadableInputError
+from flowsieve.errors import FlowsieveError, NoFittingBundleError, UnreadableInputError
+from flowsieve.flows.cells import as_json_text
 from flowsieve.flows.feeds import nfdump_text
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.formats import binary
 from flowsieve.flows.formats.compression import chunks_of, is_compressed
 from flowsieve.flows.formats.delimited import read_delimited
 from flowsieve.flows.formats.dialect import sniff
-from flowsieve.flows.formats.envelopes import unwrap
+from flowsieve.flows.formats.envelopes import is_envelope, unwrap
 from flowsieve.flows.formats.json_records import JsonReader, Together, first_keys
 from flowsieve.flows.formats.json_text import is_json
 from flowsieve.flows.formats.kinds import refuse_other_kinds
 from flowsieve.flows.formats.lines import ends_lines_with_return, whole_lines, with_line_feeds
+from flowsieve.flows.formats.records import read_records
 from flowsieve.flows.limits import BATCH_BYTES
 from flowsieve.flows.plan import Planner, Target
+from flowsieve.flows.table import concatenate
 
 # As for a Splunk result that holds a syslog line that holds zeek-kafka's tag.
 _MAX_ENVELOPES = 3
@@ -48,6 +51,20 @@ class Reader:
         else:
             chunks = (body[at : at + BATCH_BYTES] for at in range(0, len(body), BATCH_BYTES))
         return self.read_chunks(chunks, max_bytes=max_bytes, says_json=says_json)
+
+    def read_records(self, records: Sequence[Any]) -> Flows:
+        """Read dictionaries, which may be in an envelope, as one batch."""
+        try:
+            return read_records(records, self.planner)
+        except NoFittingBundleError:
+            if not is_envelope(records):
+                raise
+        batches = list(self.read_bytes("\n".join(map(as_json_text, records)).encode()))
+        if len(batches) == 1:
+            return batches[0]
+        if len({id(each.plan) for each in batches}) != 1:
+            raise UnreadableInputError("the envelopes hold no records, or records of many kinds")
+        return Flows(batches[0].plan, concatenate([each.table for each in batches]))
 
     def read_together(self, bodies: Sequence[bytes]) -> list[Together]:
         """Merge small JSON bodies whose keys have been seen before. The rest are left out."""

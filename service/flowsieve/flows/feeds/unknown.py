@@ -6,6 +6,7 @@ from flowsieve.flows.feed import locate, name_key
 from flowsieve.flows.feeds import known_feeds
 
 _FEED_FILE = "name its fields in a short TOML file and give that with --feed (see docs/feeds.md)"
+_COMMON_WORDS = ("proto", "protocol", "duration", "packets", "bytes", "start", "end")
 # Exporters that are not read as they are, by what their field names start with.
 _NOT_READ = {
     ("jsonpayloadconnection", "connectionsrcip"): (
@@ -41,13 +42,14 @@ def describe_unknown(header: Sequence[str]) -> str:
 
 
 def _near_miss(header: Sequence[str]) -> str:
-    """Name a feed only if the header has at least half of what marks it, and not by one name."""
+    """Name a feed only if the header has at least half of what marks it, not all in common words."""
     best, best_share = "", 0.0
     for feed in known_feeds():
         marks = {name: feed.fields[name] for name in feed.signature}
         found = locate(marks, header)
         share = len(found) / len(marks)
-        if len(found) > 1 and 0.5 <= share < 1 and share > best_share:
+        is_telling = any(name_key(header[at]) not in _COMMON_WORDS for at in found.values())
+        if is_telling and len(found) > 1 and 0.5 <= share < 1 and share > best_share:
             missing = ", ".join(marks[name].spellings[0] for name in marks if name not in found)
             best, best_share = f"; {feed.name} records would also have: {missing}", share
     return best

@@ -6,7 +6,7 @@ Its contents come out as lines of text, and are then read like any other input.
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice, tee
@@ -67,6 +67,10 @@ def unwrap(chunks: Iterator[bytes], head: bytes) -> tuple[bool, Iterator[bytes]]
         if path := _path_in(next(filter(None, blocks), None), depth=0):
             return True, _contents(chunks, path)
     return False, chunks
+
+
+def is_envelope(documents: Sequence[Any]) -> bool:
+    return bool(_path_in(list(documents[:_SAMPLE_RECORDS]), depth=0))
 
 
 def _without_syslog(lines: bytes) -> bytes:
