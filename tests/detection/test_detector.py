@@ -77,7 +77,12 @@ def test_a_bad_record_is_unscored_and_the_rest_are_scored(convert, value, error)
 def test_columns_say_what_records_say():
     verdicts = DETECTOR.classify([lookup(), probe(), lookup() | {"Dst Port": 70_000}])
     rows = verdicts.to_arrow().to_pylist()
-    assert [{k: v for k, v in row.items() if v is not None} for row in rows] == list(verdicts)
+    counters = ("duration", "packets_out", "packets_back", "bytes_out", "bytes_back")
+    assert [rows[0][name] for name in counters] == [0.0234, 1, 1, 75, 136]
+    assert list(verdicts) == [
+        {name: value for name, value in row.items() if value is not None and name not in counters}
+        for row in rows
+    ]
 
 
 def test_a_field_that_no_record_has_is_named_and_not_passed_to_a_coarser_model():
@@ -170,3 +175,9 @@ def test_records_in_an_envelope_get_the_same_verdicts(wrap, count):
     bare, wrapped = (detector.classify(each, context=False) for each in (records, wrap(records)))
     assert len(wrapped) == count
     assert wrapped[:] == bare[:]
+
+
+def test_lines_of_text_in_an_envelope_are_read():
+    line = "2 123456789010 eni-1 10.0.0.5 192.0.2.8 4000 443 6 20 4249 1700000000 1700000060"
+    verdicts = Detector.load("portable", "cpu").classify([{"message": line + " ACCEPT OK"}] * 3)
+    assert verdicts.to_arrow()["bytes_out"].to_pylist() == [4249] * 3

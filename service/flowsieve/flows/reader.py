@@ -21,7 +21,7 @@ from flowsieve.flows.formats.delimited import read_delimited
 from flowsieve.flows.formats.dialect import sniff
 from flowsieve.flows.formats.envelopes import is_envelope, unwrap
 from flowsieve.flows.formats.json_records import JsonReader, Together, first_keys
-from flowsieve.flows.formats.json_text import is_json
+from flowsieve.flows.formats.json_text import Block, decode_blocks, is_json
 from flowsieve.flows.formats.kinds import refuse_other_kinds
 from flowsieve.flows.formats.lines import ends_lines_with_return, whole_lines, with_line_feeds
 from flowsieve.flows.formats.records import read_records
@@ -59,11 +59,15 @@ class Reader:
         except NoFittingBundleError:
             if not is_envelope(records):
                 raise
-        batches = list(self.read_bytes("\n".join(map(as_json_text, records)).encode()))
-        if len(batches) == 1:
-            return batches[0]
-        if len({id(each.plan) for each in batches}) != 1:
-            raise UnreadableInputError("the envelopes hold no records, or records of many kinds")
+        head, chunks = _records_as_text("\n".join(map(as_json_text, records)).encode(), iter(()))
+        if not head:
+            raise UnreadableInputError("the envelope holds no records")
+        if is_json(head):
+            blocks = filter(None, decode_blocks(head, chunks, Block.decode_any))
+            return read_records(list(chain.from_iterable(blocks)), self.planner)
+        batches = list(read_delimited(chain([head], chunks), self.planner, None))
+        if len({each.plan.header for each in batches}) != 1:
+            raise UnreadableInputError("the envelope's lines must be records under one header")
         return Flows(batches[0].plan, concatenate([each.table for each in batches]))
 
     def read_together(self, bodies: Sequence[bytes]) -> list[Together]:

@@ -42,7 +42,7 @@ def describe_unknown(header: Sequence[str]) -> str:
 
 
 def _near_miss(header: Sequence[str]) -> str:
-    """Name a feed only if the header has at least half of what marks it, not all in common words."""
+    """Name a feed only if the header has half of what marks it, and not all in common words."""
     best, best_share = "", 0.0
     for feed in known_feeds():
         marks = {name: feed.fields[name] for name in feed.signature}
