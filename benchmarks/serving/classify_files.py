@@ -1,8 +1,8 @@
 """Time and peak memory of `classify` and `hunt` on a Zeek log of invented flows.
 
-python -m benchmarks serving.classify_files [--rows 100 1000000] [--cores 1] [--duckdb]
+python -m benchmarks serving.classify_files [--rows 100 1000000] [--cores 1 2] [--duckdb PYTHON]
 
-The log is of an office of 2,000 hosts, at 200 flows a second. One flow in a hundred is a scan's.
+The log is of an office of 5,000 hosts, with outages and 17 attacks each day.
 Times include start-up, and the output is thrown away.
 """
 
@@ -11,21 +11,22 @@ import os
 import subprocess
 import sys
 import time
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
+from benchmarks.serving.office_logs import ZEEK_HEADER, ZEEK_TSV, Traffic, as_lines
 
 FLOWSIEVE = Path(sys.executable).with_name("flowsieve")
 JOBS = {
     "classify": ["classify"],
     "classify --incidents": ["classify", "--incidents"],
+    "classify --explain": ["classify", "--explain"],
     "hunt": ["hunt"],
 }
-BLOCK_ROWS, FLOWS_A_SECOND, HOSTS, SERVICES = 200_000, 200, 2000, 50_000
+BLOCK_ROWS = 200_000
+OTHER_CHECKOUT = "import sys; from flowsieve.cli.main import main; sys.exit(main())"
 # The least that any tool must do to find a beacon.
 DUCKDB = """
 import duckdb, os, sys
@@ -39,59 +40,12 @@ duckdb.sql(f'''
 """
 
 
-def joined(*parts, between=""):
-    texts = (pa.array(each).cast(pa.string()) if np.ndim(each) else each for each in parts)
-    return pc.binary_join_element_wise(*texts, between)
-
-
-def invent(first, count, chance):
-    numbers = np.arange(first, first + count)
-    is_scan = numbers % 100 == 99
-    host = np.where(is_scan, 7, chance.integers(HOSTS, size=count))
-    service = chance.zipf(1.3, count) % SERVICES
-    out = np.where(is_scan, 1, 4 + chance.geometric(0.1, count))
-    back = np.where(is_scan, 0, 3 + chance.geometric(0.05, count))
-    sent, received = out * chance.integers(20, 300, count), back * chance.integers(50, 1400, count)
-    sent[is_scan] = 0
-    server = joined("198", "18", service // 256, service % 256, between=".")
-    columns = {
-        "ts": np.round(1_767_225_600 + (numbers + chance.random(count)) / FLOWS_A_SECOND, 6),
-        "uid": joined("C", chance.integers(10**16, 10**17, count)),
-        "id.orig_h": joined("10", "0", host // 250, host % 250 + 1, between="."),
-        "id.orig_p": chance.integers(32768, 61000, count),
-        "id.resp_h": pc.if_else(is_scan, "10.0.9.9", server),
-        "id.resp_p": np.where(is_scan, numbers // 100 % 65535 + 1, 443),
-        "proto": "tcp",
-        "service": np.where(is_scan, "-", "ssl"),
-        "duration": np.where(is_scan, 0, np.round(chance.lognormal(0, 1.5, count), 6)),
-        "orig_bytes": sent,
-        "resp_bytes": received,
-        "conn_state": np.where(is_scan, "S0", "SF"),
-        "local_orig": "T",
-        "local_resp": np.where(is_scan, "T", "F"),
-        "missed_bytes": "0",
-        "history": np.where(is_scan, "S", "ShADadFf"),
-        "orig_pkts": out,
-        "orig_ip_bytes": sent + 52 * out,
-        "resp_pkts": back,
-        "resp_ip_bytes": received + 52 * back,
-        "tunnel_parents": "-",
-    }
-    return pa.table(
-        {name: pa.repeat(v, count) if isinstance(v, str) else v for name, v in columns.items()}
-    )
-
-
 def write_log(path, rows):
-    chance = np.random.default_rng(0)
-    options = arrow_csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+    traffic = Traffic()
     with path.open("wb") as log:
+        log.write(ZEEK_HEADER)
         for first in range(0, rows, BLOCK_ROWS):
-            block = invent(first, min(BLOCK_ROWS, rows - first), chance)
-            if not first:
-                names = "\t".join(block.column_names)
-                log.write(f"#separator \\x09\n#fields\t{names}\n".encode())
-            arrow_csv.write_csv(block, log, options)
+            log.write(as_lines(traffic.take(min(BLOCK_ROWS, rows - first)), ZEEK_TSV))
 
 
 def measure(command):
@@ -103,23 +57,44 @@ def measure(command):
     return time.monotonic() - began, user + system, kilobytes / 1024
 
 
+def commands_of(args):
+    commands = {name: [args.flowsieve, *JOBS[name]] for name in args.jobs}
+    if args.duckdb:
+        commands["DuckDB, grouping only"] = [args.duckdb, "-c", DUCKDB]
+    if args.against:
+        path = f"PYTHONPATH={args.against / 'service'}"
+        python = args.flowsieve.with_name("python")
+        commands[f"{args.against.name}: classify --incidents"] = [
+            *("env", path, python, "-c", OTHER_CHECKOUT, *JOBS["classify --incidents"])
+        ]
+    return commands
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rows", type=int, nargs="+", default=[100, 1_000_000])
-    parser.add_argument("--cores", type=int, help="default: all")
-    parser.add_argument("--duckdb", action="store_true", help="also group the log with DuckDB")
+    add = parser.add_argument
+    add("--rows", type=int, nargs="+", default=[100, 1_000_000])
+    add("--cores", type=int, nargs="+", default=[len(os.sched_getaffinity(0))])
+    add("--rounds", type=int, default=1, help="the commands take turns, and medians are printed")
+    add("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    add("--flowsieve", type=Path, default=FLOWSIEVE, help="the command of another environment")
+    add("--duckdb", metavar="PYTHON", help="also group the log with this interpreter's DuckDB")
+    add("--against", type=Path, metavar="CHECKOUT", help="also run another version of flowsieve")
+    add("--logs", type=Path, metavar="DIR", help="keep the logs here, and use them again")
     args = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
-    commands = {name: [FLOWSIEVE, *job] for name, job in JOBS.items()}
-    if args.duckdb:
-        commands["DuckDB, grouping only"] = [sys.executable, "-c", DUCKDB]
-    print("| Command | Records | Time | CPU time | Peak memory |\n|---|---:|---:|---:|---:|")
-    for rows in args.rows:
-        with TemporaryDirectory() as folder:
-            write_log(log := Path(folder, "conn.log"), rows)
-            for name, command in commands.items():
-                seconds, cpu, megabytes = measure([*command, log])
-                print(f"| {name} | {rows:,} | {seconds:.2f} s | {cpu:.2f} s | {megabytes:.0f} MB |")
+    commands, cores = commands_of(args), sorted(os.sched_getaffinity(0))
+    print("| Command | Records | Cores | Time | CPU time | Peak memory |\n|---|" + "--:|" * 5)
+    with TemporaryDirectory() as folder:
+        for rows, used in product(args.rows, args.cores):
+            if not (log := Path(args.logs or folder, f"conn.{rows}.log")).exists():
+                write_log(log, rows)
+            os.sched_setaffinity(0, cores[:used])
+            turns = [
+                [measure([*each, log]) for each in commands.values()] for _ in range(args.rounds)
+            ]
+            for name, (seconds, cpu, megabytes) in zip(commands, np.median(turns, 0), strict=True):
+                times = f"{seconds:.2f} s | {cpu:.2f} s"
+                print(f"| {name} | {rows:,} | {used} | {times} | {megabytes:.0f} MB |", flush=True)
 
 
 if __name__ == "__main__":

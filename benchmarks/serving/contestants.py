@@ -12,17 +12,25 @@ import time
 from collections.abc import Callable
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import httpx
+import numpy as np
 import psutil
 from benchmarks.serving.load import SERVER_CORE
+from benchmarks.serving.office_logs import ZEEK_JSON, as_lines
 from benchmarks.serving.workloads import as_json, as_tensor, cic_flows, scored_fields
+from tests.support.office_records import Inventor
 
+from flowsieve.context.connections import by_name, own_inputs
+from flowsieve.context.inputs import NAMES
+from flowsieve.context.records import FLOW, TCP
 from flowsieve.detection.bundle import SHIPPED
 
 PEERS = Path(__file__).parent / "peers"
+LOOPS_LOADED = "the compiled loops are loaded"
 _UVICORN = ("uvloop", "httptools")
 _TENSOR_ROUTE = "/v2/models/flows/infer"
 
@@ -38,12 +46,15 @@ class Contestant:
     may_batch: bool = False
     """Its batching has a switch, so it runs both ways and its better figure counts."""
     scores: bool = True
+    bundle: str = "cic"
 
 
 FLOWSIEVE = Contestant("flowsieve", ("flowsieve", "serve", "--device=cpu", "--port={port}"))
+_MOSEC = ("mosec==0.9.8", "orjson")
 CONTESTANTS = (
     FLOWSIEVE,
-    Contestant("Mosec", ("python", "on_mosec.py"), ("mosec==0.9.8", "orjson"), may_batch=True),
+    Contestant("Mosec", ("python", "on_mosec.py"), _MOSEC, may_batch=True),
+    Contestant("Mosec", ("python", "on_mosec_for_sensors.py"), _MOSEC, bundle="portable"),
     Contestant(
         "MLServer",
         ("python", "on_mlserver.py"),
@@ -97,9 +108,10 @@ class Running:
     url: str
     process: subprocess.Popen
 
-    def post(self, body):
+    def post(self, body, query=""):
         headers = {"Content-Type": "application/json"}
-        return httpx.post(self.url, content=body, headers=headers, timeout=60, trust_env=False)
+        url = self.url + query
+        return httpx.post(url, content=body, headers=headers, timeout=60, trust_env=False)
 
     def family(self):
         parent = psutil.Process(self.process.pid)
@@ -110,8 +122,27 @@ class Running:
             with suppress(psutil.Error):
                 process.send_signal(number)
 
+    def wait_until_idle(self):
+        """So that one turn's background work does not fall in the next. Some peers never rest."""
+        before = None
+        for _ in range(10):
+            used = sum(sum(process.cpu_times()[:2]) for process in self.family())
+            if used == before:
+                return
+            before = used
+            time.sleep(0.03)
+
     def memory_mb(self):
         return sum(process.memory_info().rss for process in self.family()) / 2**20
+
+
+@cache
+def _port_inputs():
+    """For each input that describes a port, the ports that set it."""
+    flows = np.zeros(2**16, FLOW)
+    flows["port"], flows["protocol"], flows["is_sound"] = np.arange(2**16), TCP, True
+    inputs = by_name(own_inputs(flows))
+    return {name: inputs[name].nonzero()[0].tolist() for name in NAMES if "port_is_" in name}
 
 
 @contextmanager
@@ -119,11 +150,13 @@ def started(contestant, programs, batching):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
+        (ports := Path(folder, "ports.json")).write_text(json.dumps(_port_inputs()))
         env = os.environ | {
             "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
             # Triton embeds Python, and must find this interpreter's library.
             "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"),
-            "RACE_BUNDLE": str(SHIPPED / "cic"),
+            "RACE_BUNDLE": str(SHIPPED / contestant.bundle),
+            "RACE_PORT_INPUTS": str(ports),
             "RACE_FIELDS": json.dumps(scored_fields()),
             "RACE_PORT": str(port),
             "RACE_BATCHING": "on" if batching else "off",
@@ -149,11 +182,14 @@ def started(contestant, programs, batching):
 
 
 def _wait_until_ready(running, log):
-    body, deadline = running.contestant.encode(cic_flows(1)), time.monotonic() + 180
+    body, deadline = running.contestant.encode(cic_flows(1)), time.monotonic() + 300
+    if running.contestant.bundle == "portable":
+        body = as_lines(Inventor().syns(np.zeros(1), 1, 2, 80), ZEEK_JSON)
     while running.process.poll() is None and time.monotonic() < deadline:
         with suppress(httpx.HTTPError):
             running.post(body).raise_for_status()
-            return
+            if running.contestant is not FLOWSIEVE or LOOPS_LOADED in Path(log.name).read_text():
+                return
         time.sleep(0.2)
     log.seek(0)
     raise RuntimeError(f"{running.contestant.name} did not start:\n{log.read()[-3000:]}")

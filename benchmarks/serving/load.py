@@ -33,6 +33,7 @@ end
 
 
 class Outcome(NamedTuple):
+    requests: int
     requests_per_s: float
     failures: int
     p50_ms: float
@@ -50,4 +51,5 @@ def drive(url, bodies, content_type, connections, seconds):
         command += ["-s", script, url, "--", folder, str(len(bodies)), content_type]
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     requests, microseconds, failures, p50, p99 = json.loads(output.splitlines()[-1])
-    return Outcome((requests - failures) / microseconds * 1e6, failures, p50 / 1e3, p99 / 1e3)
+    rate = (requests - failures) / microseconds * 1e6
+    return Outcome(requests, rate, failures, p50 / 1e3, p99 / 1e3)

@@ -6,19 +6,20 @@ python -m benchmarks.serving.race [--rounds 3] [--seconds 3] [--only Mosec] [--p
 import argparse
 import json
 import signal
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from benchmarks.serving import workloads
 from benchmarks.serving.contestants import CONTESTANTS, FLOWSIEVE, install, scores_in, started
 from benchmarks.serving.load import drive
+from benchmarks.serving.office_logs import EVE, ZEEK_JSON, Traffic, as_lines
 from benchmarks.serving.race_report import draw, print_tables
 from benchmarks.serving.workloads import as_arrow, as_csv, as_json, cic_flows, scored_fields
 
@@ -30,6 +31,8 @@ class Work(NamedTuple):
     encode: Callable | None = None
     """A body that only flowsieve takes. With none, each server gets its own."""
     content_type: str = "application/json"
+    template: str | None = None
+    """A sensor's line. Such flows are never sent twice, as the context would know them."""
 
 
 def _spoilt(value):
@@ -41,10 +44,7 @@ def _spoilt(value):
     return encode
 
 
-def _lines(path):
-    return lambda records: b"".join(workloads.feed_lines(path, len(records)))
-
-
+_MOST_FLOWS_A_SECOND = 800_000
 _ARROW = "application/vnd.apache.arrow.stream"
 WORKS = (
     Work("batch", 1000, 4),
@@ -60,58 +60,84 @@ WORKS = (
         lambda flows: as_arrow(flows, scored_fields(), pa.float32()),
         _ARROW,
     ),
-    Work("Zeek JSON", 1000, 4, _lines("zeek/zeek-conn.json.log")),
-    Work("Suricata EVE", 1000, 4, _lines("suricata/suricata-eve-flows.ndjson")),
+    Work("Zeek JSON", 1000, 4, template=ZEEK_JSON),
+    Work("Suricata EVE", 1000, 4, template=EVE),
     Work("JSON, one Infinity", 1000, 4, _spoilt(float("inf"))),
     Work("JSON, one null", 1000, 4, _spoilt(None)),
     Work("JSON, one text for a number", 1000, 4, _spoilt("abc")),
 )
 
 
-def bodies_for(work, contestant):
-    count = max(2, min(500, 8000 // work.flows))
-    encode = work.encode or contestant.encode
-    return [encode(cic_flows(work.flows, skip=turn * work.flows)) for turn in range(count)]
+def takes_part(server, work):
+    contestant = server.contestant
+    if contestant is FLOWSIEVE:
+        return True
+    if server.batching and work.name != "single":
+        return False
+    return not work.encode and contestant.bundle == ("portable" if work.template else "cic")
 
 
-def check_agreement(servers):
+@cache
+def cic_bodies(flows, encode):
+    count = max(2, min(500, 8000 // flows))
+    return [encode(cic_flows(flows, skip=turn * flows)) for turn in range(count)]
+
+
+def sensor_bodies(work, traffic, count):
+    rows = traffic.peek(count * work.flows)
+    starts = range(0, len(rows), work.flows)
+    return [as_lines(rows[first : first + work.flows], work.template) for first in starts]
+
+
+def check_agreement(servers, works):
     """Nobody races who gives other scores."""
-    flows = cic_flows(50)
-    scoring = [server for server in servers if server.contestant.scores]
-    ours, *theirs = (scores_in(each.post(each.contestant.encode(flows))) for each in scoring)
-    for server, scores in zip(scoring[1:], theirs, strict=True):
-        np.testing.assert_allclose(scores, ours, atol=1e-4, err_msg=server.contestant.name)
+    ours = servers[0]
+    for work, server in product(works, servers[1:]):
+        if not (server.contestant.scores and takes_part(server, work)):
+            continue
+        if work.template:
+            bodies = [as_lines(Traffic().peek(500_000)[::500], work.template)] * 2
+        else:
+            bodies = [each.contestant.encode(cic_flows(50)) for each in (ours, server)]
+        expected = scores_in(ours.post(bodies[0], "?context=off"))
+        found = scores_in(server.post(bodies[1]))
+        np.testing.assert_allclose(found, expected, atol=1e-4, err_msg=server.contestant.name)
 
 
 def race(servers, works, rounds, seconds):
     """One server runs at a time. The rest are stopped, so that none polls on the shared core."""
-    outcomes, bodies = defaultdict(list), {}
+    outcomes, traffic = defaultdict(list), defaultdict(Traffic)
     for server in servers:
         server.signal(signal.SIGSTOP)
-    for _ in range(rounds):
-        for work in works:
-            for server in servers:
-                contestant, batching = server.contestant, server.batching
-                if work.encode and contestant is not FLOWSIEVE:
-                    continue
-                if batching and work.name != "single":
-                    continue
-                key = (work.name, contestant.encode)
-                sent = bodies[key] = bodies.get(key) or bodies_for(work, contestant)
-                server.signal(signal.SIGCONT)
-                server.post(sent[0]).raise_for_status()
-                outcome = drive(server.url, sent, work.content_type, work.connections, seconds)
-                # Let it finish what wrk left behind.
-                server.post(sent[0])
-                time.sleep(0.05)
-                server.signal(signal.SIGSTOP)
-                outcomes[work, contestant.name, batching].append((outcome, sent))
+    for _, work in product(range(rounds), works):
+        if work.template:
+            sent = sensor_bodies(work, traffic[work], _MOST_FLOWS_A_SECOND * seconds // work.flows)
+        for server in filter(partial(takes_part, work=work), servers):
+            contestant, url = server.contestant, server.url
+            if not work.template:
+                sent = cic_bodies(work.flows, work.encode or contestant.encode)
+            has_context = work.template and contestant is FLOWSIEVE
+            if has_context:
+                url += f"?site={work.name.split()[0]}"
+            server.signal(signal.SIGCONT)
+            server.post(sent[0], "?context=off" if has_context else "").raise_for_status()
+            outcome = drive(url, sent, work.content_type, work.connections, seconds)
+            # Let it finish what wrk left behind.
+            server.post(sent[0], "?context=off" if has_context else "")
+            server.wait_until_idle()
+            server.signal(signal.SIGSTOP)
+            if has_context:
+                used = outcome.requests + work.connections + 2
+                assert used <= len(sent), "flows were sent twice; raise _MOST_FLOWS_A_SECOND"
+                traffic[work].take(used * work.flows)
+            size = np.mean([len(body) for body in sent])
+            outcomes[work, contestant.name, server.batching].append((outcome, size))
     return [_summarise(*key, runs) for key, runs in outcomes.items()]
 
 
 def _summarise(work, server, batching, runs):
     rates = [outcome.requests_per_s for outcome, _ in runs]
-    size = np.mean([len(body) for body in runs[0][1]])
+    size = runs[0][1]
     return {
         "work": work.name,
         "server": server,
@@ -145,7 +171,7 @@ def main():
             for batching in ((False, True) if contestant.may_batch else (False,))
         ]
         idle = servers[0].memory_mb()
-        check_agreement(servers)
+        check_agreement(servers, works)
         results = race(servers, works, args.rounds, args.seconds)
         print_tables(results)
         print(f"\nflowsieve's memory: {idle:.0f} MB idle, {servers[0].memory_mb():.0f} MB after")

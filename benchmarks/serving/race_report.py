@@ -3,6 +3,8 @@
 _RACED = (
     ("batch", "flows_per_s", "1,000 flows a request", "flows/s"),
     ("single", "flows_per_s", "1 flow a request, 64 at once", "flows/s"),
+    ("Zeek JSON", "flows_per_s", "Zeek JSON", "flows/s"),
+    ("Suricata EVE", "flows_per_s", "Suricata EVE", "flows/s"),
     ("lone", "p50_ms", "A lone flow's median", "ms"),
     ("lone", "p99_ms", "A lone flow's p99", "ms"),
 )
@@ -32,7 +34,10 @@ def print_tables(results):
     print("| Server |", *(f"{title}, {unit} |" for title, unit, _ in columns))
     print("|---|" + "--:|" * len(columns))
     for server in dict.fromkeys(row["server"] for row in results):
-        cells = (f"{_figure(best[server], unit)} |" for _, unit, best in columns)
+        cells = (
+            f"{_figure(best[server], unit)} |" if server in best else "|"
+            for _, unit, best in columns
+        )
         print(f"| {_label(server)} |", *cells)
     print("\n| flowsieve's body | flows/s | MB/s |\n|---|--:|--:|")
     for row in results:
@@ -48,8 +53,9 @@ def draw(results, path):
 
     figure = Figure(figsize=(11, 2.9), layout="constrained")
     servers = [name for name in _best(results, "batch", "flows_per_s") if name != "Empty handler"]
-    panels = figure.subplots(1, len(_RACED), sharey=True)
-    for axes, (work, measure, title, unit) in zip(panels, _RACED, strict=True):
+    by_all = [raced for raced in _RACED if set(servers) <= set(_best(results, *raced[:2]))]
+    panels = figure.subplots(1, len(by_all), sharey=True)
+    for axes, (work, measure, title, unit) in zip(panels, by_all, strict=True):
         values = [_best(results, work, measure)[server] for server in servers]
         colours = ["#0b6bcb" if server == "flowsieve" else "#a9b2bc" for server in servers]
         bars = axes.barh(list(map(_label, servers)), values, color=colours)

@@ -55,10 +55,6 @@ def cic_flows(count, skip=0):
     return repeated(_cic_mixture(), count, skip)
 
 
-def feed_lines(path, count):
-    return repeated((SHARED / "feeds" / path).read_bytes().splitlines(keepends=True), count)
-
-
 @cache
 def scored_fields():
     """The names, in these records, of the `cic` bundle's inputs."""

@@ -27,9 +27,13 @@ class Classify(Worker):
         return {"results": self.stages.on_records(data)}
 
 
-if __name__ == "__main__":
+def serve(worker):
     sys.argv += ["--address=127.0.0.1", f"--port={PORT}", "--log-level=error", "--timeout=30000"]
     server = Server()
-    runtime = Runtime(Classify, max_batch_size=32 if BATCHING else 1, max_wait_time=1)
+    runtime = Runtime(worker, max_batch_size=32 if BATCHING else 1, max_wait_time=1)
     server.register_runtime({"/classify": [runtime]})
     server.run()
+
+
+if __name__ == "__main__":
+    serve(Classify)

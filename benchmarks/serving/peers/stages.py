@@ -18,6 +18,7 @@ class Stages:
         manifest = json.loads((BUNDLE / "manifest.json").read_text())
         self.threshold = manifest["thresholds"]["attack"]
         self.names = [entry["name"] for entry in manifest["classes"]]
+        self.inputs = [entry["name"] for entry in manifest["inputs"]]
         self.inputs_of = itemgetter(*FIELDS)
         self.scaler, self.binary, self.multiclass = map(_open, ("scaler", "binary", "multiclass"))
 
@@ -33,7 +34,7 @@ class Stages:
         return score, classes, confidence
 
     def on_rows(self, rows):
-        columns = (column.tolist() for column in self.on_matrix(np.array(rows, np.float32)))
+        columns = (column.tolist() for column in self.on_matrix(np.asarray(rows, np.float32)))
         return [
             {"verdict": "benign", "score": score}
             if index < 0
