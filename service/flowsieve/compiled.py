@@ -1,9 +1,10 @@
 """Loops that are compiled with Numba once there is enough work to pay for it.
 
-Importing Numba takes half a second and compiling takes several, so until then a loop runs as the
-plain Python that it is. It must give the same results both ways.
+Importing Numba takes half a second, and compiling, which another process does once, takes many.
+Until then a loop runs as the plain Python that it is. It must give the same results both ways.
 """
 
+import fcntl
 import gc
 import hashlib
 import inspect
@@ -12,7 +13,8 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache
+from contextlib import AbstractContextManager, suppress
+from functools import cache, wraps
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType
@@ -29,11 +31,14 @@ MODULES_WITH_LOOPS = (
     "flowsieve.flows.loops",
     "flowsieve.http.result_loop",
 )
+_LONGER_THAN_COMPILING = 20.0
+_INSTRUCTIONS = Path(__file__).with_name("instructions.py")
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
 log = logging.getLogger(__name__)
 _loops: list["Loop[..., Any]"] = []
 _unregistered: list[Callable[..., Any]] = []
+_instructions: list[tuple[Callable[..., Any], str, Callable[..., Any]]] = []
 _compiling = threading.Lock()
 _in_background = threading.Event()
 
@@ -42,6 +47,16 @@ def helper(function: Function) -> Function:
     """Mark a function that loops call. Without reference counts, it must not allocate arrays."""
     _unregistered.append(function)
     return function
+
+
+def instruction(returns: str, emit: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Mark a function that is compiled by emitting LLVM code. `returns` names a Numba type."""
+
+    def mark(function: Function) -> Function:
+        _instructions.append((function, returns, emit))
+        return function
+
+    return mark
 
 
 class Loop(Generic[Arguments, Result]):
@@ -60,40 +75,48 @@ class Loop(Generic[Arguments, Result]):
         """The form to call for work that would take this long uncompiled."""
         if self._compiled:
             return self._compiled
+        if uncompiled_seconds > _LONGER_THAN_COMPILING:
+            return self.compile()
         self._seconds_forgone += uncompiled_seconds
-        return self.compile() if self._is_worth_waiting(uncompiled_seconds) else self.uncompiled
+        to_load = 0.05 if "numba" in sys.modules else 0.4
+        if self._seconds_forgone > to_load and not _in_background.is_set():
+            self._seconds_forgone = 0.0
+            # If the compiler has ended and left nothing, the cache cannot be written.
+            if not self.load() and _compiler().poll() is not None:
+                self.compile()
+        return self._compiled or self.uncompiled
 
     def ready(self, general_seconds: float) -> Callable[Arguments, Result] | None:
         """The compiled form, or None while a general path that takes this long is the quicker."""
         chosen = self.choose(general_seconds)
         return None if chosen is self.uncompiled else chosen
 
+    def load(self) -> bool:
+        """Take the compiled form from Numba's cache, if it is there."""
+        with _compiling, suppress(_NotCachedError), _only_from_cache():
+            self._compiled = self._compiled or _compile(self._function, self._example())
+        return self._compiled is not None
+
     def compile(self) -> Callable[Arguments, Result]:
         with _compiling:
             self._compiled = self._compiled or _compile(self._function, self._example())
         return self._compiled
 
-    def _is_worth_waiting(self, seconds: float) -> bool:
-        if _in_background.is_set():
-            return seconds > 10
-        return self._seconds_forgone > (0.05 if "numba" in sys.modules else 0.4)
-
 
 def compile_all() -> None:
     """Compile every loop, or load it from Numba's cache."""
-    for module in MODULES_WITH_LOOPS:
-        import_module(module)
-    for loop in _loops:
+    for loop in _all_loops():
         loop.compile()
 
 
 def compile_in_background() -> None:
-    """For a server. Another process fills the cache, as the compiler would hold the GIL."""
+    """For a server, whose requests use the uncompiled loops meanwhile."""
 
     def fill_and_load() -> None:
         try:
-            subprocess.run([sys.executable, "-m", __name__], capture_output=True, check=False)
-            compile_all()
+            if not all(loop.load() for loop in _all_loops()):
+                _compiler().wait()
+                compile_all()
             gc.freeze()  # Numba brings many objects, which each full collection would walk.
             log.info("the compiled loops are loaded")
         except Exception:
@@ -105,12 +128,50 @@ def compile_in_background() -> None:
     threading.Thread(target=fill_and_load, name="compiler", daemon=True).start()
 
 
+def _all_loops() -> list["Loop[..., Any]"]:
+    for module in MODULES_WITH_LOOPS:
+        import_module(module)
+    return _loops
+
+
+@cache
+def _compiler() -> "subprocess.Popen[bytes]":
+    """Another process fills the cache, as compiling holds the GIL. It may outlive this one."""
+    nothing = subprocess.DEVNULL
+    command = [sys.executable, "-P", "-m", __name__]
+    return subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing)
+
+
+class _NotCachedError(Exception):
+    pass
+
+
+def _only_from_cache() -> AbstractContextManager[object]:
+    """Numba announces that it will compile only after it has missed its cache."""
+    from numba.core import event
+
+    thread = threading.get_ident()
+
+    class Refusal(event.Listener):
+        def on_start(self, _: object) -> None:
+            if threading.get_ident() == thread:
+                raise _NotCachedError
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    installed: AbstractContextManager[object] = event.install_listener("numba:compile", Refusal())
+    return installed
+
+
 def _compile(function: Callable[Arguments, Result], example: tuple[Any, ...]) -> Any:
     import numba
     from numba.extending import register_jitable
 
     while _unregistered:
         register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(_unregistered.pop())
+    while _instructions:
+        _register(*_instructions.pop())
     # Numba's cache notices changes to the loop's own file only, so the name covers its helpers.
     named = FunctionType(function.__code__, function.__globals__)
     named.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
@@ -122,12 +183,24 @@ def _compile(function: Callable[Arguments, Result], example: tuple[Any, ...]) ->
     return compiled
 
 
+def _register(function: Callable[..., Any], returns: str, emit: Callable[..., Any]) -> None:
+    from numba import extending, types
+
+    typer = wraps(function)(lambda *_: getattr(types, returns))
+    extending.type_callable(function)(lambda _: typer)
+    extending.lower_builtin(function, types.VarArg(types.Any))(emit)
+
+
 @cache
 def _digest(folder: Path) -> str:
-    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    sources = (path.read_bytes() for path in [*sorted(folder.glob("*.py")), _INSTRUCTIONS])
     used = b"".join(source for source in sources if b"flowsieve.compiled" in source)
     return hashlib.sha256(used).hexdigest()[:12]
 
 
 if __name__ == "__main__":
-    import_module("flowsieve.compiled").compile_all()
+    # Of many processes that start at once, one compiles and the others find the cache filled.
+    with Path(__file__).open("rb") as lock:
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        import_module("flowsieve.compiled").compile_all()

@@ -11,9 +11,7 @@ from flowsieve.arrays import Floats
 from flowsieve.compiled import Loop, helper
 from flowsieve.flows.formats.decoders.scanning import (
     FAILED,
-    HIGH_BITS,
     NEWLINE,
-    ONES,
     QUOTE,
     RETURN,
     SHORTEST_INPUT,
@@ -25,8 +23,6 @@ from flowsieve.flows.formats.decoders.scanning import (
     example_input,
     first_bytes,
     is_blank,
-    load,
-    mark_equal,
     read_number,
     short_integer,
     word,
@@ -35,6 +31,7 @@ from flowsieve.flows.formats.decoders.texts import LENGTH, START, table_of, text
 from flowsieve.flows.formats.dialect import ZEEK_FIELDS, Dialect
 from flowsieve.flows.plan import Plan
 from flowsieve.flows.table import Table
+from flowsieve.instructions import BLOCK, equal_bytes, trailing_zeros
 
 _GENERAL_SECONDS_A_BYTE = 6e-9
 # What a byte is to the splitter.
@@ -42,32 +39,21 @@ _ORDINARY, _DELIMITER, _SPECIAL = 0, 1, 2
 _HASH, _FIELDS = ord("#"), as_word(ZEEK_FIELDS.encode())
 
 
-# For each set of a word's bytes, as bits: the places of the first few, and how many there are.
-_FEW = 4
-_PLACES = np.array(
-    [([at for at in range(8) if bits >> at & 1] + [0] * _FEW)[:_FEW] for bits in range(256)],
-    np.uint8,
-)
-_COUNTS = np.array([bits.bit_count() for bits in range(256)], np.uint8)
-_GATHER = uint64(0x0002040810204081)  # Multiplying by it lines up the high bit of each byte.
-
-
 @helper
-def _split_words(
+def _split_blocks(
     data: Bytes, at: int, cell: int, delimiter: int, special: int, ends: Integers
 ) -> tuple[int, int]:
-    """Go on while words hold no line break or quote. Nothing branches on a delimiter's place."""
-    while cell + _FEW <= len(ends) and at + 8 <= len(data):
-        text = load(data, uint64(at))
-        others = text ^ ONES * uint64(delimiter)
-        marks = ~((others & ~HIGH_BITS) + ~HIGH_BITS | others) & HIGH_BITS
-        bits = marks * _GATHER >> uint64(56)
-        breaks = mark_equal(text, NEWLINE) | mark_equal(text, RETURN) | mark_equal(text, special)
-        if breaks or _COUNTS[bits] > _FEW:
+    """Go on up to a line break or quote. `ends` has room for a block of cells beyond a row's."""
+    while cell + BLOCK <= len(ends) and at + BLOCK <= len(data):
+        breaks = equal_bytes(data, at, NEWLINE) | equal_bytes(data, at, RETURN)
+        breaks |= equal_bytes(data, at, special) | equal_bytes(data, at, 0)
+        marks = equal_bytes(data, at, delimiter) & (breaks - uint64(1)) & ~breaks
+        while marks:
+            ends[uint64(cell)] = at + trailing_zeros(marks)
+            marks, cell = marks & (marks - uint64(1)), cell + 1
+        at += trailing_zeros(breaks)
+        if breaks:
             break
-        for index in range(_FEW):
-            ends[uint64(cell + index)] = at + _PLACES[bits, index]
-        at, cell = at + 8, cell + _COUNTS[bits]
     return at, cell
 
 
@@ -76,11 +62,9 @@ def _split(data: Bytes, at: int, delimiter: int, kinds: Bytes, ends: Integers) -
     """Note where each cell ends, from `ends[1]`. Give their number, and the next line's start."""
     last, line = len(ends) - 1, at
     quote = QUOTE if kinds[QUOTE] == _SPECIAL else NEWLINE
-    ends[0], cell, word_end = at - 1, 1, 0
+    ends[0], cell = at - 1, 1
     while True:
-        if at >= word_end:
-            at, cell = _split_words(data, at, cell, delimiter, quote, ends)
-            word_end = at + 8
+        at, cell = _split_blocks(data, at, cell, delimiter, quote, ends)
         kind = int(kinds[uint64(byte(data, at))])
         ends[uint64(min(cell, last))] = at
         if kind != _SPECIAL:
@@ -122,13 +106,13 @@ def _decode(
     numbers: Floats,
     spans: Integers,
 ) -> int:
-    """Give the number of rows, or -1. `ends` has room for a few cells more than a row has."""
+    """Give the number of rows, or -1. `ends` has room for a block of cells more than a row has."""
     is_quoted = kinds[QUOTE] == _SPECIAL
     row = at = 0
     while at < len(data):
         line = at
         cells, at = _split(data, line, delimiter, kinds, ends)
-        if cells != len(ends) - _FEW - 1:
+        if cells != len(ends) - BLOCK - 1:
             is_comment = not is_quoted and byte(data, line) == _HASH
             is_comment = is_comment and first_bytes(word(data, line), len(ZEEK_FIELDS)) != _FIELDS
             if at != FAILED and (is_comment or (ends[1] == line and cells == 1)):
@@ -198,7 +182,7 @@ def decode_rows(block: bytes, lines: int, dialect: Dialect, plan: Plan) -> Table
         return None
     data, kinds = np.frombuffer(block, np.uint8), _kinds(dialect.delimiter, dialect.quoted)
     of_numbers, of_texts, wanted = _columns(plan)
-    ends = np.empty(len(dialect.header) + _FEW + 1, np.int32)
+    ends = np.empty(len(dialect.header) + BLOCK + 1, np.int32)
     numbers = np.empty((lines, len(of_numbers)))
     spans = np.empty((lines, 2 * len(of_texts)), np.int32)
     rows = decode(data, ord(dialect.delimiter), kinds, of_numbers, of_texts, ends, numbers, spans)

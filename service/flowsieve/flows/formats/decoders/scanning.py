@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from flowsieve.compiled import helper
 from flowsieve.flows.cells import BLANKS
+from flowsieve.instructions import trailing_zeros
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int32]
@@ -113,8 +114,7 @@ def mark_special(value: np.uint64) -> np.uint64:
 @helper
 def first_marked(marks: np.uint64) -> int:
     """Its place in the word, or 8."""
-    before = (~marks & (marks - uint64(1))) >> uint64(7) & ONES
-    return np.int64(before * ONES >> uint64(56))  # type: ignore[return-value]
+    return trailing_zeros(marks) >> 3
 
 
 @helper
