@@ -1,6 +1,6 @@
 """Where drift fires and where it stays quiet, and what watching for it costs.
 
-python -m benchmarks detection.drift ../shared/data WORK
+python -m benchmarks detection.drift ../shared/data WORK [--unseen]
 """
 
 import argparse
@@ -53,6 +53,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("--unseen", action="store_true", help="also train without each network")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     detector, recipe, file = (
@@ -76,7 +77,7 @@ def main():
     }
     cic = detector.bundles["cic"]
     lines = [measure(name, cic, write_flows(rows, file)) for name, rows in cases.items()]
-    for name, bundle, _, away in left_out(args.data, args.work):
+    for name, bundle, _, away in left_out(args.data, args.work) if args.unseen else ():
         lines.append(measure(f"{name}, trained without it", bundle, write_flows(away, file)))
     portable = Detector.load("portable", "cpu").bundles["portable"]
     others = [*sorted((args.data / "zeek").iterdir()), args.data / "cse-cic-ids2018/flows.csv.gz"]
