@@ -14,8 +14,10 @@ def is_timely(site: Row, start: float, duration: float) -> bool:
     records in a row agree on the new time.
     """
     ahead = start - site["last"]
-    if site["expiry"] == 0:
-        site["longest_pause"] = DAY
+    site["records"] += 1
+    if site["records"] <= _VOTES_TO_JUMP and (site["records"] == 1 or abs(ahead) > 4 * DAY):
+        site["first"] = site["last"] = start
+        site["longest_pause"], ahead = DAY, 0.0
     elif ahead > HOUR + 4 * site["longest_pause"] or ahead + duration < -DAY:
         agrees = abs(start - site["jump_to"]) < DAY
         site["jump_votes"] = site["jump_votes"] + 1 if agrees else 1

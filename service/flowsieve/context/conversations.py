@@ -47,6 +47,7 @@ def continues_connection(conversation: Row, flow: Row, inputs: Row, now: float) 
 def count_flow(conversation: Row, inputs: Row, failed: bool, continues: bool) -> None:
     conversation["flows"] += 1
     conversation["flows_a_minute"] += 1
+    conversation["packets_a_minute"] += inputs["packets_out"] / max(inputs["duration"] / 60, 1.0)
     conversation["flows_a_day"] += 1
     conversation["bytes_out_a_day"] += inputs["bytes_out"]
     count, size = conversation["flows"], inputs["bytes_out"]

@@ -24,6 +24,7 @@ def age_host(host: Row, now: float) -> None:
 def age_others(conversation: Row, pair: Row, port: Row, service: Row, now: float) -> None:
     minute, hour, day = advance(conversation, now)
     conversation["flows_a_minute"] *= minute
+    conversation["packets_a_minute"] *= minute
     conversation["flows_a_day"] *= day
     conversation["bytes_out_a_day"] *= day
     conversation["bytes_back_a_day"] *= day
@@ -131,6 +132,7 @@ def worth_keeping(conversation: Row, source: Row, service: Row) -> float:
 @helper
 def read_conversation(conversation: Row, source: Row, now: float, inputs: Row) -> None:
     inputs["flows_a_minute"] = conversation["flows_a_minute"]
+    inputs["packets_a_minute"] = conversation["packets_a_minute"]
     inputs["flows_a_day"] = conversation["flows_a_day"]
     inputs["calls"] = conversation["calls"]
     inputs["steady_calls"] = conversation["steady_calls"]

@@ -13,7 +13,7 @@ CONVERSATION = row_type(
     *((name, np.uint64) for name in ("client", "server", "server_high", "name", "source_ports")),
     ("connected_at", np.float64),
     ("call_times", np.float32, (REMEMBERED_CALLS,)),  # seconds after `first`, the latest first
-    *("flows_a_minute", "flows_a_day", "flows", "calls", "steady_calls"),
+    *("flows_a_minute", "packets_a_minute", "flows_a_day", "flows", "calls", "steady_calls"),
     *("call_interval", "interval_jitter", "size_out", "size_back"),
     *("size_jitter_out", "size_jitter_back", "failed_share", "same_source_port_share"),
     *("bytes_out_a_day", "bytes_back_a_day", "packet_size_out", "packet_size_back"),
@@ -42,7 +42,7 @@ HOST = row_type(
 )
 NAME = row_type(("name", np.uint64), ("name_kind", np.uint8))
 DOMAIN = row_type("queries_an_hour", "bytes_an_hour", "repeats_an_hour")
-SITE = row_type(("jump_to", np.float64), "jump_votes", "longest_pause", "lateness", "home_hosts")
+SITE = row_type(("jump_to", np.float64), "records", "jump_votes", "longest_pause", "lateness", "home_hosts")
 
 KINDS = {
     "conversations": (CONVERSATION, 2**21),

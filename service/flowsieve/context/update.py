@@ -90,9 +90,11 @@ def _take_flow(
     # Flows with one rounded time are spread over its step, so that they are not simultaneous.
     now += flow["time_step"] * (np.float64(fingerprint >> np.uint64(48)) / 2**16)
     site = row_for(state.sites, site_key, now, True)
-    if not is_timely(site, now, float(flow["duration"])):
-        now = flow["start"] = site["last"]
     flow["is_resent"] = was_seen(state.recent, fingerprint)
+    if flow["is_resent"]:
+        now = min(now, site["last"])
+    elif not is_timely(site, now, float(flow["duration"])):
+        now = flow["start"] = site["last"]
     inputs["has_context"] = 1
     inputs["source_is_home"] = flow["source_is_home"]
     inputs["destination_is_home"] = flow["destination_is_home"]

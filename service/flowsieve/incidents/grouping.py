@@ -23,6 +23,7 @@ _FAST_SCAN_PORTS, _THOROUGH_SCAN_PORTS = 150, 50
 _CONFIDENT = 0.8
 _ALONE_TARGETS = 100
 _UPLOAD_BYTES = 1e8
+_WHOLE_CONNECTION_SECONDS, _PIECES = 600, 8
 # A record of this many packets stands for a whole tunnel or flood.
 _TUNNEL_PACKETS, _FLOOD_PACKETS = 100, 100_000
 
@@ -134,6 +135,11 @@ def _enough_behaviour(sure: Records, family: Family) -> bool:
         sure["is_tunnel"], _TUNNEL_PACKETS, _FLOOD_PACKETS if family == "dos" else np.inf
     )
     weights = np.where(sure["packets_out"] >= whole, 1, 1 / sure["sure_flows"])
+    if sure["by_conversation"][0] and sure["basis"][0] == BEHAVIOUR:
+        # The connections of one call count once, and a long connection's pieces for little.
+        weights *= starts(sure["calls"]) | sure["is_tunnel"] | sure["is_upload"]
+        piece = (sure["sure_flows"] == 1) & (sure["duration"] < _WHOLE_CONNECTION_SECONDS)
+        weights[piece & ~sure["is_upload"]] /= _PIECES
     # Stage 2 must name something, even for a flow that is none of its kinds.
     weights *= (
         ~sure["is_tunnel"] | (sure["port"] == DNS_PORT) | np.isin(sure["protocol"], (ICMP, ICMP6))

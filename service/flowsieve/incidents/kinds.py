@@ -47,8 +47,8 @@ PROBE = "probe"
 LISTED = "listed-peer"
 DNS_TUNNEL = "dns-tunnel"
 BEHAVIOURS = {
-    "port-scan": Behaviour("scan", 4),
-    "sweep": Behaviour("scan", 4),
+    "port-scan": Behaviour("scan", 3),
+    "sweep": Behaviour("scan", 3),
     PROBE: Behaviour("scan", 20),
     "password-guessing": Behaviour("brute-force", 10),
     "password-spraying": Behaviour("brute-force", 6),

@@ -47,6 +47,7 @@ SUSPECT = np.dtype(
     [
         *((name, FLOW[name]) for name in FLOW_FIELDS),
         *((name, np.float32) for name in (*CONTEXT_FIELDS, "score", "confidence")),
+        ("group", np.uint64),  # set by the tracker
         ("family", np.int8),  # a place in FAMILIES
         ("basis", np.uint8),
         ("is_attack", np.bool_),  # if not, it can only be a lead

@@ -8,7 +8,7 @@ import msgspec
 from communityid import CommunityID, FlowTuple
 from communityid.error import FlowTupleError
 
-from flowsieve.context.records import PROTOCOL_NAMES
+from flowsieve.context.records import MINUTE, PROTOCOL_NAMES
 from flowsieve.incidents.changes import Record
 from flowsieve.incidents.kinds import BACKGROUND, KINDS, Kind
 from flowsieve.incidents.reasons import BACKGROUND_RULE, incident_reason
@@ -64,6 +64,16 @@ class Incident(msgspec.Struct):
         gap = KINDS[self.family].gap
         return first - gap <= self.summary.last and self.summary.first <= last + gap
 
+    def busiest(self, spread: str) -> str | None:
+        """The source or destination that has nearly all the flows."""
+        found: str | None = getattr(self.summary, spread).dominant(self.summary.flows)
+        return found
+
+    def is_part_of(self, flood: "Incident") -> bool:
+        own, whole = self.summary, flood.summary
+        during = whole.first - MINUTE <= own.first and own.last <= whole.last + MINUTE
+        return during and self.busiest("sources") == flood.busiest("sources")
+
     def record(self) -> Record:
         summary, kind, flows = self.summary, self.kind, self.summary.flows
         port = summary.ports.dominant(flows)
@@ -77,8 +87,8 @@ class Incident(msgspec.Struct):
             "attack_type": next(iter(summary.attack_types), None),
             "technique": kind.technique and {"id": kind.technique, "name": kind.technique_name},
             "severity": kind.severity,
-            "source": summary.sources.dominant(flows),
-            "destination": summary.destinations.dominant(flows),
+            "source": self.busiest("sources"),
+            "destination": self.busiest("destinations"),
             "port": port and int(port),
             "name": dominant(summary.names, max(sum(summary.names.values()), flows // 2)),
             "first_seen": iso_time(summary.first),

@@ -12,7 +12,7 @@ import numpy as np
 from flowsieve.context.addresses import parse_addresses
 from flowsieve.context.keys import Keys, distinct, mix
 from flowsieve.context.name_events import SensorAlert
-from flowsieve.context.records import DNS_PORT
+from flowsieve.context.records import DNS_PORT, Records
 from flowsieve.incidents import grouping
 from flowsieve.incidents.allow import Entry
 from flowsieve.incidents.changes import Changes, Record
@@ -135,28 +135,36 @@ class Tracker:
         rows = attacks.rows
         subjects = grouping.subject_keys(rows)
         conversations = grouping.conversation_keys(rows) * rows["by_conversation"]
-        for group, places in grouping.groups(
-            mix(subjects, rows["family"], rows["basis"], conversations)
-        ):
-            family = FAMILIES[rows["family"][places[0]]]
+        keys = mix(subjects, rows["family"], rows["basis"], conversations)
+        attacks.rows["group"] = keys
+        accepted: defaultdict[tuple[Family, int], list[Suspects]] = defaultdict(list)
+        for group, places in grouping.groups(keys):
+            family, subject = FAMILIES[rows["family"][places[0]]], int(subjects[places[0]])
             for episode in grouping.episodes(attacks[places], KINDS[family].gap):
-                self._count_group(site, family, int(subjects[places[0]]), group, episode)
+                incident = self._near(site, family, subject, episode)
+                if incident and group in incident.groups:
+                    accepted[family, subject].append(episode)
+                elif enough := self._hold((site, group), episode, KINDS[family].gap):
+                    accepted[family, subject].append(enough)
+        self._open_or_extend(site, accepted)
         while self._held_rows > _MOST_HELD:
             _, forgotten = self._held.popitem(last=False)
             self._held_rows -= len(forgotten) + 4
             self.uncounted["forgotten"] += len(forgotten)
 
-    def _count_group(
-        self, site: str, family: Family, subject: int, group: int, flows: Suspects
-    ) -> None:
-        incident = self._near(site, family, subject, flows)
-        if incident is None or group not in incident.groups:
-            if not (enough := self._hold((site, group), flows, KINDS[family].gap)):
-                return
-            flows = enough
-            incident = incident or self._incident_for(site, family, subject, flows)
-            incident.groups = [*incident.groups[-_MOST_GROUPS:], group]
-        self._add_to(incident, flows)
+    def _open_or_extend(self, site: str, accepted: dict[tuple[Family, int], list[Suspects]]) -> None:
+        """Each incident is added to once, since that costs far more than a flow does."""
+        joining: dict[str, tuple[Incident, list[Suspects]]] = {}
+        for (family, subject), parts in accepted.items():
+            for flows in grouping.episodes(Suspects.join(parts).in_time_order(), KINDS[family].gap):
+                incident = self._near(site, family, subject, flows)
+                incident = incident or self._incident_for(site, family, subject, flows)
+                self._note_services(incident, flows.rows)
+                joining.setdefault(incident.id, (incident, []))[1].append(flows)
+        for incident, parts in joining.values():
+            self._add_to(incident, Suspects.join(parts).in_time_order())
+        if any(family in ("dos", "scan") for family, _ in accepted):
+            self._withdraw_parts_of_floods(site)
 
     def _hold(self, key: Key, flows: Suspects, gap: float) -> Suspects | None:
         """Give the group's flows once they are enough, and keep them until then."""
@@ -197,19 +205,28 @@ class Tracker:
             self._register(incident)
         return incident
 
+    def _note_services(self, incident: Incident, rows: Records) -> None:
+        """What rests on more than a conversation's behaviour is never taken for software."""
+        services = grouping.service_keys(rows) * grouping.could_be_software(rows)
+        for service in distinct(services)[:_MOST_SERVICES].tolist():
+            if service not in incident.services and len(incident.services) < _MOST_SERVICES:
+                incident.services.append(service)
+                self._hosts_by_service[incident.site, service] += 1
+
     def _add_to(self, incident: Incident, flows: Suspects) -> None:
         rows, site = flows.rows, incident.site
-        rule = VERDICT_RULE if rows["basis"][0] == VERDICT or not rows["source"][0] else None
-        incident.summary.add(
-            flows, BACKGROUND_RULE if grouping.is_background(rows[:1])[0] else rule
-        )
+        by_verdict = (rows["basis"] == VERDICT) | (rows["source"] == 0)
+        background = grouping.is_background(rows)
+        for rule, marked in (
+            (VERDICT_RULE, by_verdict),
+            (BACKGROUND_RULE, background),
+            (None, ~by_verdict & ~background),
+        ):
+            if marked.any():
+                incident.summary.add(flows if marked.all() else flows[marked], rule)
         incident.is_withdrawn = False
-        # What rests on more than a conversation's behaviour is never taken for software.
-        revocable = grouping.could_be_software(rows[:1])[0]
-        service = int(grouping.service_keys(rows[:1])[0]) if revocable else 0
-        if service not in incident.services and len(incident.services) < _MOST_SERVICES:
-            incident.services.append(service)
-            self._hosts_by_service[site, service] += 1
+        groups = [*incident.groups, *distinct(rows["group"]).tolist()]
+        incident.groups = list(dict.fromkeys(groups))[-_MOST_GROUPS:]
         if not incident.hosts:
             ends = ("source", "destination") if rows["destination_is_home"][0] else ("source",)
             incident.hosts = [int(rows[end][0]) for end in ends]
@@ -261,14 +278,26 @@ class Tracker:
                 and common.issuperset(incident.services)
                 and not incident.is_withdrawn
             ):
-                incident.is_withdrawn, incident.groups = True, []
-                self._changed[incident.id] = incident
+                self._withdraw(incident)
         leads = {key: lead for key, lead in self._leads.by_key.items() if key[0] == site}
         latest = Suspects.join([lead.recent[-1:] for lead in leads.values()]).rows
         gone = np.isin(grouping.service_keys(latest), software) & grouping.could_be_software(latest)
         for key, is_gone in zip(leads, gone.tolist(), strict=True):
             if is_gone:
                 self._leads.drop(key)
+
+    def _withdraw_parts_of_floods(self, site: str) -> None:
+        """A flood's first flows look like probes, and one to random ports looks like a scan."""
+        incidents = [each for each in self._of_site(site) if not each.is_withdrawn]
+        floods = {each.busiest("destinations"): each for each in incidents if each.family == "dos"}
+        for incident in incidents if floods else ():
+            flood = floods.get(incident.busiest("destinations"))
+            if flood and incident.family == "scan" and incident.is_part_of(flood):
+                self._withdraw(incident)
+
+    def _withdraw(self, incident: Incident) -> None:
+        incident.is_withdrawn, incident.groups = True, []
+        self._changed[incident.id] = incident
 
     def _note_alerts(self, site: str, alerts: list[SensorAlert]) -> None:
         for alert, count in Counter(alerts).items():
@@ -305,4 +334,5 @@ class Tracker:
                 flows = lead.recent[np.arange(len(lead.recent))]
                 flows.texts[:, ATTACK_TYPE] = flows.texts[-1, ATTACK_TYPE] or "beacon"
                 flows.rows["by_conversation"] = False
-                self._add_to(self._incident_for(site, "botnet", int(row["source"]), flows), flows)
+                flows.rows["is_attack"] = True
+                self._open_or_extend(site, {("botnet", int(row["source"])): [flows]})

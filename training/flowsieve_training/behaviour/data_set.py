@@ -27,7 +27,7 @@ from flowsieve_training.datasets.labelled import LabelledFlows
 
 INPUTS = tuple(Input(name=name) for name in NAMES)
 SIMULATED, SIMULATED_TEST = "simulated", "simulated-test"
-_TEST_EVERY, _MOST_REPEATS = 10, 20
+_TEST_EVERY, _MOST_REPEATS, _REAL_DRAWS = 10, 20, 3
 _ROWS_A_SERVICE, _ROWS_AN_ATTACK = 40, 500
 
 
@@ -94,7 +94,8 @@ class Networks(Connections):
             benign, attacks = (
                 np.where(kept, labels, LEFT_OUT) for kept in (labels == 0, labels > 0)
             )
-            yield capture.name, choose_examples(seen, benign, services, _ROWS_A_SERVICE, random)
+            for _ in range(_REAL_DRAWS):
+                yield capture.name, choose_examples(seen, benign, services, _ROWS_A_SERVICE, random)
             chosen = choose_examples(seen, attacks, labels, _ROWS_AN_ATTACK, random)
             # An infection of a dozen flows should count for something.
             repeats = min(_ROWS_AN_ATTACK // max(len(chosen.labels), 1), _MOST_REPEATS)

@@ -15,6 +15,7 @@ from flowsieve_training.behaviour.labelling import LABELS, LEFT_OUT, taught_labe
 
 _PROBES = [LABELS.index(name) for name in ("port-scan", "sweep", "probe")]
 _WHOLE_IN_ONE_FLOW = [LABELS.index(name) for name in ("flood", "dns-tunnel", "icmp-tunnel")]
+_OFTEN_ONE_FLOW = [*_WHOLE_IN_ONE_FLOW, LABELS.index("bulk-upload")]
 _ALONE_SHARE, _BEGINNINGS_SHARE = 0.06, 0.3
 
 
@@ -43,6 +44,9 @@ def choose_examples(
     rows = rows[(labels[rows] == true[rows]) | (random.random(len(rows)) < _BEGINNINGS_SHARE)]
     suspicious = (true == 0) & _looks_suspicious(inputs)
     rows = np.union1d(rows, _drawn(weights * suspicious, activities, most, random))
+    # Some attacks are one record, where others are dozens.
+    whole = rows[np.isin(labels[rows], _OFTEN_ONE_FLOW) & (inputs["packets_out"][rows] >= 100)]
+    rows = np.concatenate([rows, *[whole[inputs["flows_a_day"][whole] < 4]] * 3])
     shares = np.where(inputs["packets_out"][rows] >= 100, 0.4, _ALONE_SHARE)
     alone = _alone(seen.flows, true, rows[random.random(len(rows)) < shares], random)
     return Examples(

@@ -42,11 +42,13 @@ def _guesses(inputs: Records) -> Any:
 def _flooding(inputs: Records) -> Any:
     rates = ("destination_failures_a_minute", "service_flows_a_minute", "stray_replies_a_minute")
     rate = np.max([inputs[name] for name in rates], axis=0) * (1 + inputs["lateness"] / 300)
-    return np.maximum(rate, inputs["packets_out"] / 8)
+    return np.maximum(rate, inputs["packets_a_minute"] / 12)
 
 
 def _calls(inputs: Records) -> Any:
-    calls = np.minimum(inputs["calls"] - 2 * inputs["has_failed"], inputs["conversation_age"] / 22)
+    """The less regular they are, the more it takes."""
+    calls = (inputs["calls"] - inputs["has_failed"]) / (1 + 6 * inputs["interval_jitter"])
+    calls = np.minimum(calls, inputs["conversation_age"] / 25)
     # Through a proxy a beacon shows only if the host's other traffic does not drown it.
     steady = inputs["steady_calls"] * inputs["port_is_proxy"] * (inputs["flows_a_minute"] < 30)
     return np.where(inputs["destination_is_home"] > 0, np.minimum(calls, steady / 2), calls)
@@ -69,12 +71,12 @@ def _goes_outside(inputs: Records) -> Any:
 
 
 _SIGNS = {
-    "port-scan": Sign(lambda inputs: inputs["new_ports_a_day"], 4, 8),
-    "sweep": Sign(_unanswered_hosts, 4, 8),
+    "port-scan": Sign(lambda inputs: inputs["new_ports_a_day"], 3.5, 6),
+    "sweep": Sign(_unanswered_hosts, 3.5, 6),
     "password-guessing": Sign(_guesses, 3.5, 7.5),
     "password-spraying": Sign(lambda each: each["new_hosts_a_day"] * _has_history(each), 4, 9),
     "flood": Sign(_flooding, 40, 120),
-    "beacon": Sign(_calls, 2.5, 4),
+    "beacon": Sign(_calls, 2.7, 3.8),
     "control-connection": Sign(_held_open, 10, 20),
     "dns-tunnel": Sign(_long_queries, 5, 15),
     "icmp-tunnel": Sign(lambda inputs: inputs["bytes_out_a_day"], 2000, 15_000),
@@ -100,6 +102,9 @@ def taught_labels(inputs: Records, true: Indexes) -> Indexes:
         labels[rows] = np.where(amount >= sign.plain_from, labels[rows], early)
     reflected = (true == LABELS.index("flood")) & (inputs["stray_replies_a_minute"] > 0)
     unjudged = (inputs["destination_is_group"] > 0) | ((inputs["is_reply"] > 0) & ~reflected)
+    # Late answers and traceroutes also go unanswered to one high UDP port after another.
+    high_udp = inputs["is_udp"] * inputs["port_is_ephemeral"] > 0
+    unjudged |= high_udp & (true == LABELS.index("port-scan"))
     labels[(labels > 0) & unjudged] = LEFT_OUT
     labels[(labels == LABELS.index("probe")) & (inputs["sampling_rate"] > 0)] = BENIGN
     return labels

@@ -61,7 +61,7 @@ def _scanner_port(chance: Chance) -> int | None:
 def port_scan(site: Site) -> None:
     chance, source = site.chance, _attacker(site, 0.35)
     slow = chance.happens(0.35)
-    count = chance.count(25, 300) if slow else chance.count(20, 3000)
+    count = chance.count(25, 300) if slow else chance.count(10, 3000)
     ports = chance.one_of(
         np.arange(1, count + 1) + chance.one_of(0, 19, 1000),
         chance.some(np.arange(1, chance.one_of(max(count, 1024), 10_000, 65_535) + 1), count),
@@ -86,7 +86,7 @@ def port_scan(site: Site) -> None:
 
 def sweep(site: Site) -> None:
     chance, source = site.chance, _attacker(site, 0.2)
-    count, protocol = chance.count(25, 4000), chance.weighted({TCP: 0.75, ICMP: 0.15, UDP: 0.1})
+    count, protocol = chance.count(9, 4000), chance.weighted({TCP: 0.75, ICMP: 0.15, UDP: 0.1})
     worm = site.is_inside(source) and chance.happens(0.4)
     targets = (
         site.outside(count) if worm else site.inside(np.arange(count) + chance.one_of(0, 0, 5000))
@@ -255,7 +255,7 @@ def flood(site: Site) -> None:
         chance.numbers.integers(1024, 65_535, count),
     )
     kind = chance.weighted(
-        {"syn": 0.35, "ack": 0.1, "udp": 0.2, "reflected": 0.1, "requests": 0.12, "stream": 0.13}
+        {"syn": 0.35, "ack": 0.1, "udp": 0.2, "reflected": 0.1, "requests": 0.12, "stream": 0.22}
     )
     if kind == "syn":
         outcome = chance.one_of(SILENT, SILENT, REFUSED, ANSWERED)
@@ -306,9 +306,11 @@ def flood(site: Site) -> None:
         shape = sessions.datagrams(
             packets, chance.scale(40, 1500), 0, 0, packets / rate, chance.one_of(UDP, UDP, ICMP)
         )
-        if chance.happens(0.35):  # SYNs from one port are one flow.
-            packets = chance.scale(1000, 1e6)
-            shape = Shape(
-                TCP, packets / chance.scale(400, 1e5), packets, 0, 40 * packets, 0, SILENT
-            )
+        if chance.happens(0.5):  # SYNs from one port are one flow.
+            packets = chance.scale(1500, 5e5)
+            times = paced(site, chance.count(1, 300), chance.scale(0.05, 2))
+            # Some tools vary the port now and then.
+            lone = chance.happens(chance.one_of(0, 0.5, 0.9), len(times)) & (times > times[0])
+            packets = np.where(lone, 1, packets)
+            shape = Shape(TCP, ~lone * packets / chance.scale(400, 1e5), packets, 0, 40 * packets, 0, SILENT)
     site.add("flood", times, sources, target, port, shape, source_port=source_port)

@@ -130,7 +130,7 @@ def heartbeats(site: Site) -> None:
     every, source = chance.one_of(60, 120, 180, 240, 300, 600, 1800), chance.one_of(*site.hosts[:9])
     times, _ = site.schedule(np.array([source]), every, chance.one_of(0, 0, 0.02), 1500)
     count, packets = len(times), chance.numbers.integers(1, chance.one_of(2, 4, 5), len(times))
-    connection = chance.happens(chance.scale(0.001, 0.06), count).cumsum()
+    connection = chance.happens(chance.scale(0.002, 0.15), count).cumsum()
     opens = np.diff(connection, prepend=-1) > 0
     lasted = np.where(packets > 1, chance.between(0, every / 2, count), 0.1)
     packets = packets + opens * chance.count(2, 8)
@@ -148,4 +148,4 @@ def heartbeats(site: Site) -> None:
     )
     port = chance.one_of(443, 1883, 8883, chance.odd_port(), chance.odd_port())
     source_ports = (chance.count(1025, 60_000) + connection * 7919) % 60_000 + 1025
-    site.add(BENIGN, times, source, site.reputable(1, 0.5), port, shape, source_port=source_ports)
+    site.add(BENIGN, times, source, site.reputable(1, 0.68), port, shape, source_port=source_ports)

@@ -43,12 +43,13 @@ def add_ordinary_traffic(site: Site, *, with_probes: bool = True) -> int:
         miscellany.occasional_calls(site)
     for _ in range(chance.count(1, 3)):
         miscellany.device_chatter(site)
+        miscellany.heartbeats(site)
         miscellany.repeated_lookups(site, resolver)
     for _ in range(chance.count(1, 6) * office):
         servers.internal_service(site, most)
     optional = {
         lambda: workstations.calls_and_vpns(site): 0.5,
-        lambda: miscellany.heartbeats(site): 0.7,
+        lambda: servers.rush(site): 0.6 * (hosts > 20),
         lambda: miscellany.connectivity_checks(site): 0.6,
         lambda: miscellany.stragglers(site): 0.8,
         lambda: workstations.busy_lookups(site, resolver): 0.8,
