@@ -137,7 +137,7 @@ class Context:
 
     def save(self, path: Path) -> None:
         """Rows are copied while they may still change; each is sound on its own."""
-        places = np.flatnonzero(self._state.recent)
+        places = np.flatnonzero(self._state.recent != 0)
         extras = msgspec.msgpack.encode([self._secret, dict.copy(self._names), self._listed_names])
         arrays: dict[str, Any] = {name: _used(table) for name, table in self._tables()}
         arrays |= {"places": places.astype(np.uint32), "recent": self._state.recent[places]}
