@@ -28,11 +28,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 MODULES_WITH_LOOPS = (
     "flowsieve.context.update",
+    "flowsieve.context.connections",
     "flowsieve.flows.loops",
     "flowsieve.http.result_loop",
 )
 _LONGER_THAN_COMPILING = 20.0
-_INSTRUCTIONS = Path(__file__).with_name("instructions.py")
+_SHARED_BY_LOOPS = [
+    Path(__file__).parent / name for name in ("instructions.py", "flows/scanning.py")
+]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
 log = logging.getLogger(__name__)
@@ -193,7 +196,7 @@ def _register(function: Callable[..., Any], returns: str, emit: Callable[..., An
 
 @cache
 def _digest(folder: Path) -> str:
-    sources = (path.read_bytes() for path in [*sorted(folder.glob("*.py")), _INSTRUCTIONS])
+    sources = (path.read_bytes() for path in [*sorted(folder.glob("*.py")), *_SHARED_BY_LOOPS])
     used = b"".join(source for source in sources if b"flowsieve.compiled" in source)
     return hashlib.sha256(used).hexdigest()[:12]
 

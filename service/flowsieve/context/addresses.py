@@ -12,8 +12,18 @@ from flowsieve.compiled import Loop
 from flowsieve.context.keys import Keys, mix
 from flowsieve.context.networks import MAPPED
 from flowsieve.context.networks import Network as Network
+from flowsieve.flows.scanning import (
+    DOT,
+    ZERO,
+    Bytes,
+    Integers,
+    as_integer,
+    byte,
+    count_digits,
+    word,
+)
+from flowsieve.flows.text_loops import cells_of, example_cells
 
-_DOT, _ZERO = ord("."), ord("0")
 _SECONDS_AN_ADDRESS = 2e-7
 
 
@@ -42,10 +52,9 @@ def read_addresses(column: pa.StringArray) -> Addresses:
     if column.null_count == size:
         return Addresses(keys, high)
     others: slice | NDArray[np.intp] = slice(None)
-    if not column.null_count and (loop := _ipv4.ready(size * _SECONDS_AN_ADDRESS)):
-        _, offsets, text = column.buffers()
-        ends = _read_only(offsets, np.int32)[column.offset : column.offset + size + 1]
-        if loop(_read_only(text, np.uint8), ends, keys) == size:
+    loop = None if column.null_count else _ipv4.ready(size * _SECONDS_AN_ADDRESS)
+    if loop and (cells := cells_of(column)):
+        if loop(*cells, keys) == size:
             return Addresses(keys, high)
         others = np.flatnonzero(keys == 0)
         column = column.take(
@@ -58,35 +67,26 @@ def read_addresses(column: pa.StringArray) -> Addresses:
     return Addresses(keys, high)
 
 
-def _read_only(buffer: pa.Buffer | bytes, kind: type[np.generic]) -> NDArray[np.generic]:
-    view = memoryview(buffer).toreadonly()
-    return np.frombuffer(view, kind, len(view) // np.dtype(kind).itemsize)
-
-
-def _read_ipv4(text: NDArray[np.generic], ends: NDArray[np.generic], keys: Keys) -> int:
+def _read_ipv4(text: Bytes, ends: Integers, keys: Keys) -> int:
     """Fill in the keys of plain IPv4 addresses, and count them."""
     done = 0
     for row in range(len(keys)):
-        address = part = digits = dots = 0
-        for at in range(ends[row], ends[row + 1]):
-            byte = int(text[at])
-            if byte == _DOT and digits and part <= 255:
-                address, part, digits, dots = address << 8 | part, 0, 0, dots + 1
-            elif _ZERO <= byte <= _ZERO + 9 and digits < 3 and (part or not digits):
-                part, digits = part * 10 + byte - _ZERO, digits + 1
-            else:
-                dots = -1
-                break
-        if dots == 3 and digits and part <= 255:
-            keys[row] = MAPPED | address << 8 | part
+        at, end = int(ends[row]), int(ends[row + 1])
+        address, is_plain = 0, True
+        for part in range(4):
+            piece = word(text, at)
+            digits = min(count_digits(piece), end - at)
+            value = as_integer(piece, max(digits, 1))
+            is_plain &= (digits > 0) & (value <= 255) & ((digits == 1) | (byte(text, at) != ZERO))
+            is_plain &= byte(text, at + digits) == DOT if part < 3 else at + digits == end
+            address, at = address << 8 | value, at + digits + 1
+        if is_plain:
+            keys[row] = MAPPED | address
             done += 1
     return done
 
 
-_ipv4 = Loop(
-    _read_ipv4,
-    lambda: (_read_only(b"", np.uint8), _read_only(b"", np.int32), np.zeros(0, np.uint64)),
-)
+_ipv4 = Loop(_read_ipv4, lambda: (*example_cells(), np.zeros(0, np.uint64)))
 
 
 def _packed(text: str | None) -> bytes:

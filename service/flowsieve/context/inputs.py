@@ -20,7 +20,14 @@ OF_THE_CONTEXT = (
     *("destination_is_vendor", "destination_is_cloud"),
     *("name_is_popular", "name_is_rare", "address_was_not_looked_up"),
     # The conversation
-    *("flows_a_minute", "packets_a_minute", "flows_a_day", "calls", "steady_calls", "conversation_age"),
+    *(
+        "flows_a_minute",
+        "packets_a_minute",
+        "flows_a_day",
+        "calls",
+        "steady_calls",
+        "conversation_age",
+    ),
     *("call_interval", "interval_jitter", "size_jitter_out", "size_jitter_back"),
     *("failed_share", "was_answered", "same_source_port_share", "connection_age"),
     *("bytes_out_a_day", "bytes_back_a_day", "usual_packet_size_out", "usual_packet_size_back"),

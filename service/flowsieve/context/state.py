@@ -42,7 +42,9 @@ HOST = row_type(
 )
 NAME = row_type(("name", np.uint64), ("name_kind", np.uint8))
 DOMAIN = row_type("queries_an_hour", "bytes_an_hour", "repeats_an_hour")
-SITE = row_type(("jump_to", np.float64), "records", "jump_votes", "longest_pause", "lateness", "home_hosts")
+SITE = row_type(
+    ("jump_to", np.float64), "records", "jump_votes", "longest_pause", "lateness", "home_hosts"
+)
 
 KINDS = {
     "conversations": (CONVERSATION, 2**21),

@@ -4,6 +4,7 @@ import hashlib
 import json
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple, Self
@@ -192,6 +193,12 @@ class Bundle:
             if result.shape != (2, outputs) or not np.isfinite(result).all():
                 raise BundleError(f"a stage does not give {outputs} finite values for each flow")
         return stages
+
+    @cached_property
+    def context_columns(self) -> Indexes | None:
+        """Where a behaviour model's inputs are among the context's. None if they are the same."""
+        wanted = tuple(each.name for each in self.manifest.inputs)
+        return None if wanted == NAMES else np.array(list(map(NAMES.index, wanted)))
 
     def stage_1(self, features: Matrix) -> Matrix:
         return self.stages.detect(features, np.inf)[0]

@@ -12,7 +12,6 @@ import pyarrow as pa
 from flowsieve.arrays import Mask, Matrix
 from flowsieve.context.connections import connections_of, inputs_alone
 from flowsieve.context.context import Context, Seen
-from flowsieve.context.inputs import NAMES
 from flowsieve.detection.bundle import SHIPPED, Bundle, Scores, find_bundles
 from flowsieve.detection.sessions import Device
 from flowsieve.detection.verdicts import Verdicts
@@ -143,8 +142,8 @@ class Detector:
 
 def select_inputs(bundle: Bundle, inputs: Matrix) -> Matrix:
     """Of all that the context offers, the columns that a behaviour model reads."""
-    wanted = tuple(each.name for each in bundle.manifest.inputs)
-    return inputs if wanted == NAMES else inputs.take(list(map(NAMES.index, wanted)), axis=1)
+    columns = bundle.context_columns
+    return inputs if columns is None else inputs.take(columns, axis=1)
 
 
 def score_rows(

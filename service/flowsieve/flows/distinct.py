@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from flowsieve.arrays import Floats
+from flowsieve.arrays import Floats, Indexes
+from flowsieve.flows.text_loops import distinct_texts
 
 # Up to here, Python for each row costs less than one call into Arrow.
 FEW_ROWS = 4
@@ -15,12 +16,19 @@ FEW_ROWS = 4
 def map_distinct(column: pa.StringArray, read: Callable[[str], float]) -> Floats:
     """Call `read` once for each different text. A null gives NaN."""
     if len(column) <= FEW_ROWS:
-        return _map(column, read)
-    encoded = column.dictionary_encode(null_encoding="encode")
-    mapped: Floats = _map(encoded.dictionary, read)[encoded.indices.to_numpy()]
+        return _map(column.to_pylist(), read)
+    if column.null_count == len(column):
+        return np.full(len(column), np.nan)
+    texts, places = distinct_texts(column) or _encoded(column)
+    mapped: Floats = _map(texts, read).take(places)
     return mapped
 
 
-def _map(column: pa.StringArray, read: Callable[[str], float]) -> Floats:
-    values = [math.nan if text is None else read(text) for text in column.to_pylist()]
+def _encoded(column: pa.StringArray) -> tuple[list[str | None], Indexes]:
+    encoded = column.dictionary_encode(null_encoding="encode")
+    return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices)
+
+
+def _map(texts: list[str | None], read: Callable[[str], float]) -> Floats:
+    values = [math.nan if text is None else read(text) for text in texts]
     return np.array(values, np.float64)

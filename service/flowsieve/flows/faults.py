@@ -2,9 +2,24 @@
 
 import numpy as np
 
-from flowsieve.arrays import Mask
+from flowsieve.arrays import Floats, Mask
+from flowsieve.compiled import Loop
 from flowsieve.flows.plan import Plan
 from flowsieve.flows.table import Table
+
+_SECONDS_A_NUMBER = 1e-9
+
+
+def _all_within(numbers: Floats, lowest: Floats, highest: Floats) -> bool:
+    """Of the first columns, which have these bounds."""
+    within = True
+    for row in range(len(numbers)):
+        for slot in range(len(lowest)):
+            within &= (numbers[row, slot] >= lowest[slot]) & (numbers[row, slot] <= highest[slot])
+    return within
+
+
+ALL_WITHIN = Loop(_all_within, lambda: (np.zeros((1, 1)), np.zeros(1), np.zeros(1)))
 
 
 class Faults:
@@ -50,7 +65,11 @@ class Faults:
     def _check_ranges(self) -> None:
         names = self._plan.scored_numbers
         lowest, highest, may_be_blank = self._plan.bounds
-        values = self._table.numbers[:, : len(names)]
+        numbers = self._table.numbers
+        quick = numbers.flags.carray and ALL_WITHIN.ready(numbers.size * _SECONDS_A_NUMBER)
+        if quick and quick(numbers, lowest, highest):
+            return
+        values = numbers[:, : len(names)]
         sound = (values >= lowest) & (values <= highest)
         if np.count_nonzero(sound) == sound.size:
             return

@@ -13,9 +13,11 @@ from flowsieve.arrays import Floats
 from flowsieve.flows.cells import as_floats
 from flowsieve.flows.distinct import FEW_ROWS, map_distinct
 from flowsieve.flows.table import Table
+from flowsieve.flows.text_loops import READ_DECIMALS, READ_ISO_TIMES, read_cells
 
 # Each step is a thousand times finer a unit: 1e11 is the year 5138 in seconds, and 1973 in ms.
-_UNIT_STEPS = np.array([1e11, 1e14, 1e17])
+_LAST_SECOND = 1e11
+_UNIT_STEPS = np.array([_LAST_SECOND, 1e14, 1e17])
 _UNITS_A_SECOND = np.array([1, 1e3, 1e6, 1e9])
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(Z|[+-]\d\d:?\d\d)?")
 _WRITTEN_DATE = re.compile(
@@ -57,6 +59,10 @@ class Clock:
         return seconds
 
     def _read(self, column: pa.StringArray) -> Floats:
+        if (numbers := read_cells(READ_DECIMALS, column)) is not None:
+            return self._from_numbers(numbers)
+        if (moments := read_cells(READ_ISO_TIMES, column)) is not None:
+            return moments
         if len(column) <= FEW_ROWS or column.null_count == len(column):
             return map_distinct(column, self._read_one)
         first = (column.drop_null() if column.null_count else column)[0].as_py()
@@ -87,11 +93,13 @@ class Clock:
 
     def _from_numbers(self, values: Floats) -> Floats:
         """Tell seconds, milliseconds, microseconds and nanoseconds apart by their size."""
+        if not np.count_nonzero(~((values >= _LAST_DAY) & (values <= _LAST_SECOND))):
+            return values
         seconds = values / _UNITS_A_SECOND[_UNIT_STEPS.searchsorted(values)]
         if self.writes_dates:
             days = np.round((np.minimum(values, _LAST_DAY) - _EPOCH_DAY) * _SECONDS_A_DAY, 3)
             seconds = np.where(values < _LAST_DAY, days, seconds)
-        return np.where((seconds >= 0) & (seconds <= _UNIT_STEPS[0]), seconds, np.nan)
+        return np.where((seconds >= 0) & (seconds <= _LAST_SECOND), seconds, np.nan)
 
     def _read_one(self, text: str) -> float:
         try:
@@ -127,7 +135,7 @@ class Clock:
 
 
 def _without_1970(seconds: Floats, written: pa.StringArray) -> Floats:
-    early = np.flatnonzero(seconds < _FIRST_DATE)
+    early = (seconds < _FIRST_DATE).nonzero()[0]
     if len(early):
         # A small number counts from the start of a capture, as in Zeek's logs of old sandboxes.
         dated = pc.match_substring(written.take(early), ":").to_numpy(zero_copy_only=False)
@@ -146,7 +154,7 @@ def time_steps(start: Floats, written: pa.StringArray | None) -> Floats | None:
 
     `written` is the starts' text, where the exporter's field is not a number.
     """
-    rows = np.flatnonzero(np.rint(start / 20) * 20 == start)  # as both steps are multiples of 20
+    (rows,) = (np.rint(start / 20) * 20 == start).nonzero()  # as both steps are multiples of 20
     if not len(rows):
         return None
     steps = np.full(len(start), np.nan)

@@ -11,7 +11,7 @@ from flowsieve.arrays import Mask, Matrix
 from flowsieve.compiled import Loop, helper
 from flowsieve.detection.manifest import UNKNOWN
 from flowsieve.detection.verdicts import Verdicts
-from flowsieve.flows.formats.decoders.scanning import (
+from flowsieve.flows.scanning import (
     COMMA,
     DOT,
     FAILED,

@@ -152,7 +152,9 @@ class Tracker:
             self._held_rows -= len(forgotten) + 4
             self.uncounted["forgotten"] += len(forgotten)
 
-    def _open_or_extend(self, site: str, accepted: dict[tuple[Family, int], list[Suspects]]) -> None:
+    def _open_or_extend(
+        self, site: str, accepted: dict[tuple[Family, int], list[Suspects]]
+    ) -> None:
         """Each incident is added to once, since that costs far more than a flow does."""
         joining: dict[str, tuple[Incident, list[Suspects]]] = {}
         for (family, subject), parts in accepted.items():

@@ -312,5 +312,7 @@ def flood(site: Site) -> None:
             # Some tools vary the port now and then.
             lone = chance.happens(chance.one_of(0, 0.5, 0.9), len(times)) & (times > times[0])
             packets = np.where(lone, 1, packets)
-            shape = Shape(TCP, ~lone * packets / chance.scale(400, 1e5), packets, 0, 40 * packets, 0, SILENT)
+            shape = Shape(
+                TCP, ~lone * packets / chance.scale(400, 1e5), packets, 0, 40 * packets, 0, SILENT
+            )
     site.add("flood", times, sources, target, port, shape, source_port=source_port)

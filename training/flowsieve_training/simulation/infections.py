@@ -154,7 +154,8 @@ def control_connection(site: Site) -> None:
 def dns_tunnel(site: Site, resolver: int) -> None:
     """Queries are long and fast, from a new port each or all from one."""
     chance, source, count = site.chance, insider(site), site.chance.count(100, 12_000)
-    size_out = chance.weighted({chance.between(88, 135): 0.35, chance.between(135, 290): 0.4, chance.between(66, 88): 0.25}
+    size_out = chance.weighted(
+        {chance.between(88, 135): 0.35, chance.between(135, 290): 0.4, chance.between(66, 88): 0.25}
     )
     size_back = size_out + (
         chance.between(240, 900)

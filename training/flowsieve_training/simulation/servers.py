@@ -57,10 +57,19 @@ def rush(site: Site) -> None:
     """A minute or two of a large site's busiest service, which the rest leaves out for speed."""
     chance, count = site.chance, site.chance.count(2000, 12_000)
     times = site.random_times(1) + chance.between(0, count / chance.scale(20, 3000), count)
-    clients = site.inside(chance.numbers.integers(max(len(site.hosts), chance.count(30, 3000)), size=count))
+    clients = site.inside(
+        chance.numbers.integers(max(len(site.hosts), chance.count(30, 3000)), size=count)
+    )
     port = chance.one_of(53, 53, 53, 443, 88, 445, 3128, chance.odd_port())
     shape = lookups(chance, count) if port == 53 else poll_shape(chance, count, port)
-    site.add(BENIGN, times, clients, chance.one_of(site.servers[0], site.servers[0], site.reputable()), port, shape)
+    site.add(
+        BENIGN,
+        times,
+        clients,
+        chance.one_of(site.servers[0], site.servers[0], site.reputable()),
+        port,
+        shape,
+    )
 
 
 def database(site: Site) -> None:

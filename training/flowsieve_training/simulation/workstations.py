@@ -233,9 +233,18 @@ def housekeeping(site: Site, resolver: int) -> None:
             chance, Servers(site.outside(chance.count(1, 60))), sources, chance.one_of(1, 1e9)
         )
         site.add(BENIGN, times, sources, servers, 123, shape, source_port=chance.one_of(123, None))
-    pool = site.outside(chance.count(4, 80))  # At start-up, or while time is blocked, all are tried.
+    pool = site.outside(
+        chance.count(4, 80)
+    )  # At start-up, or while time is blocked, all are tried.
     shape = sessions.datagrams(1, 76, chance.one_of(0, 0, 1), 76, 0.02)
-    site.add(BENIGN, site.random_times(1) + chance.between(0, chance.scale(2, 900), len(pool)), hosts[0], pool, 123, shape)
+    site.add(
+        BENIGN,
+        site.random_times(1) + chance.between(0, chance.scale(2, 900), len(pool)),
+        hosts[0],
+        pool,
+        123,
+        shape,
+    )
     times, sources = site.schedule(hosts, chance.one_of(1800, 3600), 0.02, 1000)
     site.add(
         BENIGN,

@@ -101,7 +101,7 @@ def _address(table: Table, name: str) -> pa.StringArray:
 
 
 def _port(values: Floats) -> Floats:
-    return np.where(np.floor(values.clip(0, 65535)) == values, values, np.nan)
+    return np.where(np.floor(np.minimum(np.maximum(values, 0), 65535)) == values, values, np.nan)
 
 
 def ip_counters(table: Table, protocol: Floats, duration: Floats) -> Counters:

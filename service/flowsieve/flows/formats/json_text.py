@@ -182,7 +182,7 @@ def _array_start(head: bytes) -> int:
     opening = head[:BLOCK_BYTES]
     if opening.lstrip().startswith(b"["):
         return opening.index(b"[") + 1
-    if envelope := _ENVELOPE.search(opening):
+    if envelope := b'flows"' in opening and _ENVELOPE.search(opening):
         with suppress(*MALFORMED):
             _ANY.decode(opening[: envelope.end()] + b"]}")
             return envelope.end()

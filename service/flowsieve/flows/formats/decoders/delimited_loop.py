@@ -9,7 +9,10 @@ from numpy import uint64
 
 from flowsieve.arrays import Floats
 from flowsieve.compiled import Loop, helper
-from flowsieve.flows.formats.decoders.scanning import (
+from flowsieve.flows.formats.decoders.texts import LENGTH, START, table_of, text_columns
+from flowsieve.flows.formats.dialect import ZEEK_FIELDS, Dialect
+from flowsieve.flows.plan import Plan
+from flowsieve.flows.scanning import (
     FAILED,
     NEWLINE,
     QUOTE,
@@ -27,9 +30,6 @@ from flowsieve.flows.formats.decoders.scanning import (
     short_integer,
     word,
 )
-from flowsieve.flows.formats.decoders.texts import LENGTH, START, table_of, text_columns
-from flowsieve.flows.formats.dialect import ZEEK_FIELDS, Dialect
-from flowsieve.flows.plan import Plan
 from flowsieve.flows.table import Table
 from flowsieve.instructions import BLOCK, equal_bytes, trailing_zeros
 

@@ -25,7 +25,8 @@ from flowsieve.flows.formats.decoders.json_values import (
     scan_value,
     text_value,
 )
-from flowsieve.flows.formats.decoders.scanning import (
+from flowsieve.flows.formats.decoders.texts import ABSENT, LENGTH, START
+from flowsieve.flows.scanning import (
     COMMA,
     FAILED,
     NEWLINE,
@@ -38,7 +39,6 @@ from flowsieve.flows.formats.decoders.scanning import (
     short_integer,
     word,
 )
-from flowsieve.flows.formats.decoders.texts import ABSENT, LENGTH, START
 
 Words = NDArray[np.uint64]
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from flowsieve.compiled import helper
-from flowsieve.flows.formats.decoders.scanning import (
+from flowsieve.flows.scanning import (
     BACKSLASH,
     COMMA,
     DOT,

@@ -14,11 +14,11 @@ from flowsieve.arrays import Floats, Indexes, Mask
 from flowsieve.errors import NoFittingBundleError
 from flowsieve.flows.feed import Feed, locate
 from flowsieve.flows.formats.decoders import json_loop as loop
-from flowsieve.flows.formats.decoders.scanning import SHORTEST_INPUT, Bytes, Integers
 from flowsieve.flows.formats.decoders.texts import table_of, text_columns
 from flowsieve.flows.formats.records import Keys, KeySet, may_open, unnamed_field
 from flowsieve.flows.limits import BATCH_RECORDS
 from flowsieve.flows.plan import ID, Plan, Planner
+from flowsieve.flows.scanning import SHORTEST_INPUT, Bytes, Integers
 from flowsieve.flows.table import Table
 
 # Clients choose the keys. Past these, the reader starts a new trie.

@@ -10,7 +10,8 @@ from numpy import uint64
 
 from flowsieve.arrays import Floats, Mask
 from flowsieve.compiled import Loop
-from flowsieve.flows.formats.decoders.scanning import (
+from flowsieve.flows.plan import ID, Plan
+from flowsieve.flows.scanning import (
     SPACE,
     Bytes,
     Integers,
@@ -22,7 +23,6 @@ from flowsieve.flows.formats.decoders.scanning import (
     store,
     word,
 )
-from flowsieve.flows.plan import ID, Plan
 from flowsieve.flows.table import Ids, Table
 
 # A row of spans has a pair for each column: the cell's start, and its length or -1 if it is absent.

@@ -130,13 +130,13 @@ def is_blank(data: Bytes, at: int, length: int) -> bool:
 
 
 @helper
-def _count_digits(text: np.uint64) -> int:
+def count_digits(text: np.uint64) -> int:
     values = text ^ _ZEROS
     return first_marked(((values + _PAST_NINE) | values) & HIGH_BITS)
 
 
 @helper
-def _as_integer(text: np.uint64, count: int) -> int:
+def as_integer(text: np.uint64, count: int) -> int:
     """The value of a word's first one to eight digits."""
     digits = (text ^ _ZEROS) << uint64(64 - 8 * count)
     digits = (digits * uint64(10) + (digits >> uint64(8))) & uint64(0x00FF00FF00FF00FF)
@@ -148,7 +148,7 @@ def _as_integer(text: np.uint64, count: int) -> int:
 @helper
 def short_integer(text: np.uint64) -> tuple[float, int]:
     """Most numbers are under eight digits and nothing else. Give the value and length, or -1."""
-    count = _count_digits(text)
+    count = count_digits(text)
     after = text >> uint64(8 * count & 63) & uint64(255)
     is_padded = (text & uint64(255) == uint64(ZERO)) & (count > 1)
     if (
@@ -158,7 +158,7 @@ def short_integer(text: np.uint64) -> tuple[float, int]:
         | (after | uint64(32) == uint64(_LETTER_E))
     ):
         return 0.0, FAILED
-    return float(_as_integer(text, count)), count
+    return float(as_integer(text, count)), count
 
 
 @helper
@@ -166,11 +166,11 @@ def _digits(data: Bytes, at: int, value: int) -> tuple[int, int]:
     """Append a run of digits to `value`, eight at a time. A value that overflows becomes -1."""
     while True:
         text = word(data, at)
-        count = _count_digits(text)
+        count = count_digits(text)
         if count == 0:
             return value, at
         fits = uint64(value) <= uint64(_MOST_BEFORE[uint64(count)])
-        value = value * _TENS[uint64(count)] + _as_integer(text, count) if fits else -1
+        value = value * _TENS[uint64(count)] + as_integer(text, count) if fits else -1
         at += count
         if count < 8:
             return value, at
