@@ -25,7 +25,7 @@ from tests.support.traffic import (
 
 from flowsieve.context.connections import connections_of
 from flowsieve.context.context import Context
-from flowsieve.incidents import tracker as tracking
+from flowsieve.incidents import active, pending
 from flowsieve.incidents.allow import Entry
 from flowsieve.incidents.selection import evidence_of
 from flowsieve.incidents.tracker import Tracker
@@ -104,7 +104,11 @@ def test_late_flows_that_bridge_a_silence_leave_one_incident():
     watch = Watch()
     for hours in (0, 10, 5):
         found = watch.take(port_scan(port=lambda n, hours=hours: 200 * hours + n, at=hours * HOUR))
-    assert families_and_hosts(each for each in found if each["status"] == "open") == [SCAN]
+    (left,) = (each for each in found if each["status"] == "open")
+    assert families_and_hosts([left]) == [SCAN]
+    assert left["last_seen"] > "2026-01-01T10"
+    assert left["evidence"]["ports"] == left["flows"]
+    assert sum(count for _, count in left["evidence"]["timeline"]["counts"]) == left["flows"]
 
 
 def test_a_floods_sources_are_estimated_in_little_room():
@@ -116,7 +120,7 @@ def test_a_floods_sources_are_estimated_in_little_room():
 
 
 def test_past_the_limit_new_subjects_share_one_incident(monkeypatch):
-    monkeypatch.setattr(tracking, "MOST_ACTIVE", 3)
+    monkeypatch.setattr(active, "MOST_ACTIVE", 3)
     watch = Watch()
     for n in range(8):
         found = watch.take(port_scan(source=f"10.0.1.{n}", destination=f"10.0.2.{n}", at=n))
@@ -127,7 +131,7 @@ def test_past_the_limit_new_subjects_share_one_incident(monkeypatch):
 
 
 def test_flows_that_are_dropped_for_want_of_room_are_counted(monkeypatch):
-    monkeypatch.setattr(tracking, "_MOST_HELD", 50)
+    monkeypatch.setattr(pending, "MOST_ROWS", 50)
     watch = Watch()
     probes = flows(100, SYN, 1, source=host, destination=lambda n: f"10.{n}.0.1", port=23)
     assert watch.take(probes) == []

@@ -193,4 +193,4 @@ def read_destination(service: Row, destination: Row, inputs: Row) -> None:
 @helper
 def _age(seconds: float) -> float:
     """Capped, so that a context that has run for months looks like those the model learnt from."""
-    return min(max(seconds, 0.0), 2 * DAY)
+    return min(max(seconds, 0.0), DAY / 2)

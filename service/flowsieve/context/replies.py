@@ -11,7 +11,7 @@ from flowsieve.context.tables import BLANK, combine, find, row_for
 from flowsieve.context.traits import FIRST_EPHEMERAL_PORT
 
 _FIRST_UNPRIVILEGED_PORT = 1024
-_RST_ACK = 0x14
+_RST_ACK, _RESET_BYTES = 0x14, 40
 
 
 @helper
@@ -46,8 +46,16 @@ def is_reply(flow: Row, site_key: np.uint64, state: State, inputs: Row) -> bool:
         )
     if not one_way and source == destination and flow["source_is_home"]:
         return False
-    asked = find(state.conversations, combine(reverse, service_code(flow["source_port"], flow)))
-    return bool(state.conversations.rows[asked]["flows"] > 0)
+    number = find(state.conversations, combine(reverse, service_code(flow["source_port"], flow)))
+    asked = state.conversations.rows[number]
+    if one_way and flow["has_failed"] and flow["protocol"] == TCP:
+        # A reset is bare headers, while nearly every SYN has options.
+        if inputs["packet_size_out"] > _RESET_BYTES:
+            return bool(asked["packet_size_out"] > _RESET_BYTES)
+        failed = state.pairs.rows[find(state.pairs, forward)]["failed_ports_a_day"]
+        if state.pairs.rows[find(state.pairs, reverse)]["failed_ports_a_day"] > failed / 2:
+            return True
+    return bool(asked["flows"] > 0)
 
 
 @helper
@@ -76,7 +84,11 @@ def take_reply(flow: Row, site_key: np.uint64, state: State, now: float, inputs:
     number = find(state.conversations, combine(pair_key, code))
     conversation = state.conversations.rows[number]
     # Behind NAT the reply goes to another address, but some host did ask this service.
-    if number == BLANK and find(state.services, combine(server_key, code)) == BLANK:
+    if (
+        number == BLANK
+        and flow["protocol"] != TCP
+        and find(state.services, combine(server_key, code)) == BLANK
+    ):
         client = row_for(state.hosts, client_key, now, True)
         counting.age_host(client, now)
         if not flow["is_resent"]:

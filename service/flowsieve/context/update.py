@@ -190,7 +190,7 @@ def _take_request(
     counting.read_destination(service, destination, inputs)
     _read_identity(flow, source, destination, around, now, inputs)
     inputs["home_hosts"], inputs["lateness"] = site["home_hosts"], site["lateness"]
-    inputs["site_age"] = min(max(site["last"] - site["first"], 0.0), DAY)
+    inputs["site_age"] = min(max(site["last"] - site["first"], 0.0), DAY / 2)
 
 
 @helper

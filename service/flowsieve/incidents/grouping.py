@@ -9,7 +9,7 @@ import numpy as np
 from flowsieve.arrays import Floats, Indexes, Mask
 from flowsieve.context.keys import Keys, distinct, mix, starts
 from flowsieve.context.networks import Network, Ranges
-from flowsieve.context.records import DNS_PORT, HOUR, ICMP, ICMP6, MINUTE, TCP, UDP, Records
+from flowsieve.context.records import HOUR, MINUTE, TCP, UDP, Records
 from flowsieve.incidents.allow import Entry
 from flowsieve.incidents.kinds import CONTROL_FAMILIES, KINDS, ONE_FLOW_FAMILIES, SURE_SCORE
 from flowsieve.incidents.suspects import ALONE, BEHAVIOUR, FACT, NAME, VERDICT, Suspects
@@ -140,10 +140,6 @@ def _enough_behaviour(sure: Records, family: Family) -> bool:
         weights *= starts(sure["calls"]) | sure["is_tunnel"] | sure["is_upload"]
         piece = (sure["sure_flows"] == 1) & (sure["duration"] < _WHOLE_CONNECTION_SECONDS)
         weights[piece & ~sure["is_upload"]] /= _PIECES
-    # Stage 2 must name something, even for a flow that is none of its kinds.
-    weights *= (
-        ~sure["is_tunnel"] | (sure["port"] == DNS_PORT) | np.isin(sure["protocol"], (ICMP, ICMP6))
-    )
     weights *= ~sure["is_upload"] | (sure["bytes_out_a_day"] >= _UPLOAD_BYTES)
     # A flood or a tunnel is many flows at once; other attacks may be slow.
     window = 10 * MINUTE if family == "dos" else KINDS[family].gap

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from itertools import compress
 
 import numpy as np
 
+from flowsieve.context.keys import Keys
 from flowsieve.context.records import DAY
 from flowsieve.incidents.changes import Record
-from flowsieve.incidents.grouping import conversation_keys, groups
+from flowsieve.incidents.grouping import conversation_keys, could_be_software, groups, service_keys
 from flowsieve.incidents.reasons import conversation_reason, factors
 from flowsieve.incidents.summary import RECENT_VALUES, Conversation, Timeline
 from flowsieve.incidents.suspects import Suspects
@@ -103,7 +105,21 @@ class Leads:
                 lead.incident = incident
                 self._changed.add((site, key))
 
-    def drop(self, key: tuple[str, int]) -> None:
+    def move(self, from_incident: str, to_incident: str) -> None:
+        for key, lead in self.by_key.items():
+            if lead.incident == from_incident:
+                lead.incident = to_incident
+                self._changed.add(key)
+
+    def drop_software(self, site: str, services: Keys) -> None:
+        keys = [key for key in self.by_key if key[0] == site]
+        latest = Suspects.join([self.by_key[key].recent[-1:] for key in keys]).rows
+        for key in compress(
+            keys, np.isin(service_keys(latest), services) & could_be_software(latest)
+        ):
+            self._drop(key)
+
+    def _drop(self, key: tuple[str, int]) -> None:
         lead = self.by_key.pop(key)
         self._changed.discard(key)
         if key in self._published:
@@ -118,7 +134,7 @@ class Leads:
         stale = float(np.quantile(list(last.values()), 0.95)) - _STALE_SECONDS
         ranked = sorted(last, key=lambda key: (last[key] > stale, self.by_key[key].score))
         for key in ranked[:-MOST_LEADS]:
-            self.drop(key)
+            self._drop(key)
 
     def take_changes(self) -> tuple[list[Record], list[str]]:
         records = [self.by_key[key].record() for key in sorted(self._changed)]

@@ -12,7 +12,7 @@ from flowsieve.context.connections import by_name, counters_of
 from flowsieve.context.context import Seen
 from flowsieve.context.keys import Keys, mix
 from flowsieve.context.name_events import SensorAlert
-from flowsieve.context.records import HOUR, UDP, Records, fill_endpoints
+from flowsieve.context.records import DNS_PORT, HOUR, ICMP, ICMP6, UDP, Records, fill_endpoints
 from flowsieve.detection.bundle import Bundle
 from flowsieve.detection.detector import Detector, score_rows, select_inputs
 from flowsieve.detection.manifest import UNKNOWN
@@ -170,6 +170,14 @@ def _by_behaviour(behaviour: Verdicts, verdicts: Verdicts, seen: Seen, free: Mas
     if behaviour is verdicts:
         _explain(suspects, verdicts, rows)
     counted = (found["sampling_rate"] == 0) | np.isin(found["family"], _COUNTED_WHEN_SAMPLED)
+    # Stage 2 must name something, even for a flow that is none of its kinds.
+    can_tunnel = (
+        (found["port"] == DNS_PORT) | (found["protocol"] == ICMP) | (found["protocol"] == ICMP6)
+    )
+    counted &= ~found["is_tunnel"] | can_tunnel
+    # A home resolver's or server's many clients would crowd real leads out.
+    inside = found["destination_is_home"] & (found["port_is_proxy"] == 0)
+    counted &= ~inside | (found["score"] >= SURE_SCORE) | (found["is_attack"] & ~found["is_tunnel"])
     software = could_be_software(found) & (found["service_answered_clients"] >= SOFTWARE_CLIENTS)
     return suspects[counted & ~software]
 
@@ -260,6 +268,7 @@ def _contacts_with_listed(seen: Seen, fresh: Mask) -> Suspects:
     (rows,) = (seen.is_listed & fresh).nonzero()
     inputs = by_name(seen.inputs[rows])
     answered = (inputs["has_failed"] == 0) & (inputs["packets_back"] + inputs["was_answered"] > 0)
+    answered &= seen.flows["source_is_home"][rows] | seen.flows["destination_is_home"][rows]
     suspects = _of_flows(seen.flows, rows[answered & (inputs["is_reply"] == 0)], seen)
     found = suspects.rows
     inbound = found["destination_is_home"] & ~found["source_is_home"]

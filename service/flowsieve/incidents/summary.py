@@ -24,6 +24,7 @@ _SAMPLES = 3
 _MOST_BINS = 96
 # A few strays that a flood or scan sweeps up do not turn its one source into "many".
 _DOMINANT_SHARE = 0.9
+_MAY_HAVE_PORTS = np.isin(np.arange(256), (0, TCP, UDP, 132))
 
 
 class Spread(msgspec.Struct):
@@ -41,6 +42,14 @@ class Spread(msgspec.Struct):
         named = zip(map(str, name(places[top])), counts[top].tolist(), strict=True)
         self.commonest = merged(self.commonest, dict(named))
         hashes = (mix(unique.astype(np.uint64) + np.uint64(1)) >> np.uint64(32)).astype("<u4")
+        self._add_hashes(hashes)
+
+    def absorb(self, other: "Spread") -> None:
+        self.commonest = merged(self.commonest, other.commonest)
+        self.at_least = max(self.at_least, other.at_least)
+        self._add_hashes(np.frombuffer(other.smallest_hashes, "<u4"))
+
+    def _add_hashes(self, hashes: NDArray[Any]) -> None:
         both = np.concatenate([np.frombuffer(self.smallest_hashes, "<u4"), hashes])
         self.smallest_hashes = distinct(both)[:EXACT_UP_TO].tobytes()
 
@@ -62,18 +71,22 @@ class Timeline(msgspec.Struct):
     step: int = 1
     counts: dict[int, int] = {}
 
-    def add(self, times: Floats) -> None:
-        edges = [float(times.min()), float(times.max()), *self.counts]
-        while max(edges) - min(edges) > _MOST_BINS * self.step:
+    def add(self, times: Floats, flows: Floats | None = None) -> None:
+        """Without `flows`, each time is that of one flow."""
+        flows = np.ones(len(times)) if flows is None else flows
+        times = np.concatenate([list(self.counts), times])
+        flows = np.concatenate([list(self.counts.values()), flows])
+        span = np.ptp(times)
+        while span > _MOST_BINS * self.step:
             self.step *= 2
-        bins, counts = np.unique(times // self.step, return_counts=True)
-        total: Counter[int] = Counter()
-        for start, count in self.counts.items():
-            total[start // self.step * self.step] += count
-        total.update(
-            dict(zip((int(each) * self.step for each in bins), counts.tolist(), strict=True))
-        )
-        self.counts = dict(sorted(total.items()))
+        bins = times.astype(np.int64) // self.step
+        totals = enumerate(np.bincount(bins - bins.min(), flows).tolist(), int(bins.min()))
+        self.counts = {number * self.step: int(total) for number, total in totals if total}
+
+    def absorb(self, other: "Timeline") -> None:
+        self.step = max(self.step, other.step)
+        if other.counts:
+            self.add(*np.array(list(other.counts.items()), float).T)
 
     def record(self) -> dict[str, Any]:
         return {"step": self.step, "counts": [list(each) for each in self.counts.items()]}
@@ -176,6 +189,15 @@ class Summary(msgspec.Struct):
         self._add_conversation(suspects)
         self._add_samples(suspects)
 
+    def absorb(self, later: "Summary") -> None:
+        self.last, self.score = max(self.last, later.last), max(self.score, later.score)
+        for name in ("flows", "packets", "bytes", "unanswered", "attacks"):
+            setattr(self, name, getattr(self, name) + getattr(later, name))
+        for name in ("names", "protocols", "rules", "attack_types", "models"):
+            setattr(self, name, merged(getattr(self, name), getattr(later, name)))
+        for name in ("sources", "destinations", "ports", "timeline"):
+            getattr(self, name).absorb(getattr(later, name))
+
     def _add_endpoints(self, rows: Records) -> None:
         for end, spread in (("source", self.sources), ("destination", self.destinations)):
             known = rows[end] != 0
@@ -213,7 +235,10 @@ class Summary(msgspec.Struct):
 
 
 def merged(*counts: dict[str, int]) -> dict[str, int]:
-    total = sum(map(Counter, counts), Counter[str]())
+    total = dict(counts[0])
+    for more in counts[1:]:
+        for name, count in more.items():
+            total[name] = total.get(name, 0) + count
     return dict(sorted(total.items(), key=lambda item: (-item[1], item[0]))[:_KEPT])
 
 
@@ -234,7 +259,8 @@ def _addresses(rows: Records, end: str) -> Addresses:
 
 
 def _has_port(rows: Records) -> NDArray[np.bool_]:
-    return (rows["port"] != NO_PORT) & np.isin(rows["protocol"], (0, TCP, UDP, 132))
+    has_port: NDArray[np.bool_] = (rows["port"] != NO_PORT) & _MAY_HAVE_PORTS[rows["protocol"]]
+    return has_port
 
 
 def _protocol(number: int) -> str | None:

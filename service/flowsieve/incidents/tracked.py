@@ -8,13 +8,18 @@ import msgspec
 from communityid import CommunityID, FlowTuple
 from communityid.error import FlowTupleError
 
+from flowsieve.context.keys import distinct
 from flowsieve.context.records import MINUTE, PROTOCOL_NAMES
 from flowsieve.incidents.changes import Record
+from flowsieve.incidents.grouping import is_background
 from flowsieve.incidents.kinds import BACKGROUND, KINDS, Kind
-from flowsieve.incidents.reasons import BACKGROUND_RULE, incident_reason
+from flowsieve.incidents.reasons import BACKGROUND_RULE, VERDICT_RULE, incident_reason
 from flowsieve.incidents.summary import Spread, Summary, dominant, shown
+from flowsieve.incidents.suspects import VERDICT, Suspects
 from flowsieve.schema import Family
 from flowsieve.times import iso_time
+
+_MOST_GROUPS = 256
 
 
 class Incident(msgspec.Struct):
@@ -55,6 +60,32 @@ class Incident(msgspec.Struct):
             **{name: evidence[name] for name in _COPIED},
         )
         return cls(record["id"], record.get("site") or "", record["family"], subject, summary)
+
+    def add(self, flows: Suspects) -> None:
+        """`flows` are in time order."""
+        rows = flows.rows
+        by_verdict = (rows["basis"] == VERDICT) | (rows["source"] == 0)
+        background = is_background(rows)
+        by_rule = {VERDICT_RULE: by_verdict, BACKGROUND_RULE: background}
+        for rule, marked in (*by_rule.items(), (None, ~by_verdict & ~background)):
+            if marked.any():
+                self.summary.add(flows if marked.all() else flows[marked], rule)
+        self.is_withdrawn = False
+        self._add_groups(distinct(rows["group"]).tolist())
+        if not self.hosts:
+            ends = ("source", "destination") if rows["destination_is_home"][0] else ("source",)
+            self.hosts = [int(rows[end][0]) for end in ends]
+
+    def absorb(self, other: "Incident") -> None:
+        self.summary.absorb(other.summary)
+        self._add_groups(other.groups)
+
+    def _add_groups(self, groups: list[int]) -> None:
+        self.groups = list(dict.fromkeys([*self.groups, *groups]))[-_MOST_GROUPS:]
+
+    @property
+    def key(self) -> tuple[str, Family, int]:
+        return self.site, self.family, self.subject
 
     @property
     def kind(self) -> Kind:
