@@ -34,8 +34,8 @@ _ROWS_A_SERVICE, _ROWS_AN_ATTACK = 40, 500
 class Networks(Connections):
     """Every tenth simulated site is the test part."""
 
-    simulated_sites: int = Field(600, ge=0)
-    plantings: int = Field(8, ge=0, description="How often attacks are planted in a clean file.")
+    simulated_sites: int = Field(900, ge=0)
+    plantings: int = Field(4, ge=0, description="How often attacks are planted in a clean file.")
     home: tuple[str, ...] = Field((), description="For files that no catalogue describes.")
     leave_out: tuple[str, ...] = Field((), description="Files to skip, without their endings.")
     seed: int = Field(0, ge=0)

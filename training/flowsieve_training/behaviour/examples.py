@@ -37,8 +37,9 @@ def choose_examples(
     inputs = by_name(seen.inputs)
     true, labels = labels, taught_labels(inputs, labels)
     usable = (labels != LEFT_OUT) & (inputs["has_context"] > 0)
-    # A conversation's thousandth flow is much like its hundredth.
-    weights = usable / np.sqrt(1 + inputs["flows_a_day"].astype(np.float64))
+    # A conversation's or a scan's thousandth flow is much like its hundredth.
+    tried = inputs["failed_ports_a_day"] + inputs["failed_hosts_a_day"].astype(np.float64)
+    weights = usable / np.sqrt(1 + inputs["flows_a_day"]) / (4 + tried) ** 0.8
     rows = _drawn(weights, mix(activities, labels, inputs["is_reply"] > 0), most, random)
     # Few attacks begin, beside the ordinary flows that their beginnings are like.
     rows = rows[(labels[rows] == true[rows]) | (random.random(len(rows)) < _BEGINNINGS_SHARE)]

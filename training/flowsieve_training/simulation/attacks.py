@@ -101,6 +101,18 @@ def sweep(site: Site) -> None:
     site.add("sweep", times, source, targets, port, shape, source_port=source_port)
 
 
+def web_sweep(site: Site) -> None:
+    """A bot works through a list of web servers, of which a third or more are gone."""
+    chance, count = site.chance, site.chance.count(15, 600)
+    times, targets = paced(site, count, chance.scale(0.03, 3)), site.outside(count)
+    source, port = insider(site), chance.one_of(80, 80, 443, 8080)
+    gone = chance.happens(chance.between(0.3, 0.8), count)
+    shape = sessions.attempts(chance, np.full(gone.sum(), SILENT))
+    site.add("sweep", times[gone], source, targets[gone], port, shape)
+    sizes = (chance.around(size, 0.7, count - gone.sum()) for size in (500, 2000))
+    site.add(BENIGN, times[~gone], source, targets[~gone], port, sessions.tcp(chance, *sizes, 0.5))
+
+
 def background_probes(site: Site, exposed: Values) -> None:
     """What any public address receives: many strangers, most of whom try once."""
     chance = site.chance
@@ -267,15 +279,15 @@ def flood(site: Site) -> None:
         source_port = chance.one_of(source_port, chance.each_of(source_port[:100], count))
     elif kind == "udp":
         shape = sessions.datagrams(
-            chance.count(1, 30),
-            chance.scale(40, 1500),
+            chance.one_of(1, chance.count(1, 30)),
+            chance.one_of(chance.scale(40, 1500), chance.between(500, 1500)),
             0,
             0,
             chance.scale(0.001, 5),
             chance.one_of(UDP, UDP, UDP, ICMP),
         )
         port = (
-            chance.one_of(port, port, chance.numbers.integers(1, 65_535, count))
+            chance.one_of(port, np.arange(count) + 1, chance.numbers.integers(1, 65_535, count))
             if shape.bytes_out > 500
             else port
         )

@@ -67,11 +67,13 @@ def _failed(site: Site, connections: Records, outcome: int) -> Records:
 def retired_service(site: Site) -> None:
     """Programs keep calling a server that is gone or blocked."""
     chance = site.chance
-    users = chance.some(site.hosts, chance.count(1, len(site.hosts)))
+    users = chance.some(
+        site.hosts, chance.one_of(len(site.hosts), chance.count(1, len(site.hosts)))
+    )
     port = chance.one_of(443, 443, 80, 445, 9100, 5228, chance.odd_port())
     if chance.happens(0.5):
         servers = Servers(site.inside(chance.numbers.integers(-200, -100, 1)))
-    elif len(users) >= 5:
+    elif site.are_many(users):
         servers = site.reputable(1, 0.3)
     elif site.has_real_addresses:
         servers = site.service(1, chance.one_of(VENDOR, VENDOR, CLOUD), {POPULAR_NAME: 1})

@@ -43,6 +43,9 @@ def _check_ins(chance: Chance, count: int, port: int) -> Shape:
     received = chance.around(
         chance.scale(500, 6500) if encrypted else chance.scale(20, 2000), spread, count
     )
+    received = received * (
+        chance.scale(2, 15) if chance.happens(0.15) else 1
+    )  # Padded to blend in.
     tasked = chance.happens(chance.one_of(0, 0, 0.02, 0.1, 0.3), count)
     sent, received = (
         np.where(tasked, size * chance.scale(1, 60, count), size) for size in (sent, received)
@@ -71,7 +74,9 @@ def beacon(site: Site) -> None:
             min(every, chance.scale(1, 300)),
         )
     victims = (
-        chance.some(site.hosts, chance.one_of(2, 3)) if chance.happens(0.12) else [insider(site)]
+        chance.some(site.hosts, chance.one_of(2, 2 + (len(site.hosts) > 8)))
+        if chance.happens(0.12)
+        else [insider(site)]
     )
     for source in victims:
         times = _call_times(site, every)

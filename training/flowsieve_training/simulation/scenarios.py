@@ -91,10 +91,11 @@ def add_attacks(site: Site, resolver: int) -> None:
         infections.bulk_upload: 1.5,
         infections.lateral_movement: 0.5,
         attacks.port_scan: 1,
-        attacks.sweep: 0.7,
+        attacks.sweep: 1,
+        attacks.web_sweep: 0.5,
         attacks.password_guessing: 1.2,
         attacks.password_spraying: 0.4,
-        attacks.flood: 0.7,
+        attacks.flood: 0.9,
     }
     for attack, mean in kinds.items():
         for _ in range(site.chance.numbers.poisson(mean)):

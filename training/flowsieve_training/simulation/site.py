@@ -67,6 +67,10 @@ class Site:
     def everyone(self) -> Values:
         return np.concatenate([self.servers[:2], self.hosts])
 
+    def are_many(self, users: Values) -> bool:
+        """Whether a program on these hosts is plainly the site's own software."""
+        return len(users) >= 6 or len(users) >= max(len(self.hosts), 3)
+
     def is_inside(self, addresses: Values) -> Values:
         return addresses >> 16 == self.network >> 16
 

@@ -102,7 +102,7 @@ def polling(site: Site, most: int) -> None:
         site.hosts, chance.count(1, len(site.hosts)) if chance.happens(0.5) else len(site.hosts)
     )
     users = np.append(users, site.servers[:2]) if chance.happens(0.25) else users
-    common = len(users) >= 6
+    common = site.are_many(users)
     jitter = chance.weighted(
         {0: 0.62, 0.01: 0.08, chance.between(0.05, 0.5): 0.3 if common else 0.1}
     )
