@@ -24,13 +24,13 @@ class Exporter:
     has_states: bool = True
     has_flags: bool = False
     sides: str = "together"
-    """`together` in two-way records; else `both`, `requests` alone, or replies to a `nat` address."""
+    """`together` in two-way records; else `both`, `requests` alone, or replies to a `nat`."""
     sampling: int = 1
     by_end: bool = False
     lateness: float = 0
     time_step: float = 0
     drops_own_packets: bool = False
-    """Zeek counts no packet with a bad checksum, and a host's own have such when it captures them."""
+    """Zeek skips packets with a bad checksum, as a host's own have when it captures them."""
 
     @classmethod
     def random(cls, chance: Chance) -> Self:
