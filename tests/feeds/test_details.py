@@ -115,8 +115,15 @@ def test_one_sampled_nfdump_record_is_known_alone():
     assert read([flagged]).details.sampling.tolist() == [250]
 
 
+@pytest.mark.parametrize("rate", [100, 512, 1000])
+def test_a_sampled_nfdump_record_is_unscored_in_a_batch_of_any_size(rate):
+    for flow in (PROBE, replace(DOWNLOAD, packets_out=3, bytes_out=1604)):
+        assert not read(to_csv([records.nfdump_new_csv(multiplied(flow, rate))])).scorable.any()
+
+
 def test_nfdumps_flag_alone_does_not_make_a_record_sampled():
-    for flow in FLOWS:
+    pings = replace(PROBE, packets_out=137, bytes_out=137 * 84, duration=136)
+    for flow in (*FLOWS, pings):
         assert read([records.nfdump_json(flow) | {"sampled": 1}]).all_scorable
 
 
@@ -148,6 +155,18 @@ def test_the_side_that_opened_a_two_way_record_comes_first(flow, flags, backward
     np.testing.assert_allclose(flows.features, counters_of([flow]))
     assert flows.endpoints.source.to_pylist() == [flow.source]
     assert flows.endpoints.destination_port.tolist() == [flow.destination_port]
+
+
+def test_a_two_way_record_whose_times_nfcapd_exchanged_keeps_its_duration():
+    flow = replace(DOWNLOAD, duration=12)
+    row, listed = two_way(flow, "SA", backwards=False), records.nfdump_json(flow)
+    row |= {"ts": row["te"], "te": row["ts"], "td": "18446744073709540.000"}
+    listed |= {"first": listed["last"], "last": listed["first"]}
+    listed |= {"out_packets": flow.packets_back, "out_bytes": flow.bytes_back}
+
+    for flows in (read(to_csv([row])), read([listed])):
+        assert flows.all_scorable
+        assert flows.counters.duration.tolist() == [12]
 
 
 def test_a_probe_listed_second_is_unanswered_and_a_one_way_reply_is_left_alone():

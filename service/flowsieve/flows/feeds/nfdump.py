@@ -4,10 +4,11 @@ import re
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from flowsieve.arrays import Floats
+from flowsieve.arrays import Floats, Mask
 from flowsieve.flows.connections import Counters
-from flowsieve.flows.feed import Feed, Field, Reading
+from flowsieve.flows.feed import LARGEST_VALUE, Feed, Field, Reading
 from flowsieve.flows.feeds import common, details, direction
 from flowsieve.flows.feeds.common import BACK, OUT, address, count, optional, port, span, text
 from flowsieve.flows.feeds.quantities import scaled_counts
@@ -17,7 +18,9 @@ from flowsieve.flows.times import CALENDAR
 # Unsampled counts share a smaller factor, or this one in fewer records, by chance.
 _SMALLEST_RATE = 10
 _FEWEST_DIFFERENT_RECORDS = 3
-_SMALLEST_RATE_OF_ONE_RECORD = 100
+# The usual rates of 100 and more are multiples of these.
+_ROUND_RATES = (100, 128, 250)
+_WRAPPED_SECONDS = 2**64 / 1000
 _MOST_EXPORTERS = 1000  # each costs a pass over the batch
 # The totals come in a block of their own when no line end follows them.
 _SUMMARY = re.compile(
@@ -30,7 +33,11 @@ def _count(*spellings: str) -> Field:
 
 
 def _duration(table: Table) -> Floats:
-    return CALENDAR.or_duration(table.number("duration"), table)
+    """nfcapd 1.7.1 exchanges the start and end of `softflowd -b`, and the duration then wraps."""
+    stated = table.number("duration")
+    wrapped = np.abs(stated - _WRAPPED_SECONDS) < common.LONGEST_SECONDS
+    seconds = CALENDAR.or_duration(np.where(wrapped, np.nan, stated), table)
+    return np.where(wrapped | (table.number("packets_back") >= 0), np.abs(seconds), seconds)
 
 
 def _counters(table: Table) -> Counters:
@@ -42,6 +49,11 @@ def _counters(table: Table) -> Counters:
         packets_back=np.where(paired, counters.packets_back, np.nan),
         bytes_back=np.where(paired, counters.bytes_back, np.nan),
     )
+
+
+def _is_round(factors: NDArray[np.int64]) -> Mask:
+    divides: Mask = np.any([factors % rate == 0 for rate in _ROUND_RATES], axis=0)
+    return divides & (factors > 0)
 
 
 def _sampling_rate(table: Table) -> Floats:
@@ -58,8 +70,7 @@ def _sampling_rate(table: Table) -> Floats:
     counts = np.where((counts > 0) & (counts <= 1e15), counts, 0).astype(np.int64)
     rows, packets, factors = np.flatnonzero(large), counts[0], np.gcd.reduce(counts)
     # One sampled packet becomes a round number of equal packets in no time.
-    is_round = (packets % _SMALLEST_RATE_OF_ONE_RECORD == 0) | (packets & (packets - 1) == 0)
-    is_one_packet = is_round & (factors == packets) & (packets >= _SMALLEST_RATE_OF_ONE_RECORD)
+    is_one_packet = _is_round(factors) & (factors == packets)
     if is_one_packet.any():
         is_one_packet &= _duration(table)[rows] == 0
         rates[rows[is_one_packet]] = packets[is_one_packet]
@@ -68,8 +79,10 @@ def _sampling_rate(table: Table) -> Floats:
     for exporter in np.setdiff1d(exporters[rows], unsampled)[:_MOST_EXPORTERS]:
         own = exporters[rows] == exporter
         shared = np.gcd.reduce(factors[own])
+        # A round number of equal packets may be a flood that was counted in full.
+        is_no_chance = np.all(flag[rows[own]] > 0) or np.any(factors[own] != packets[own])
         if shared >= _SMALLEST_RATE and (
-            (shared >= _SMALLEST_RATE_OF_ONE_RECORD and np.all(flag[rows[own]] > 0))
+            (_is_round(shared) and is_no_chance)
             or np.unique(counts[:, own], axis=1).shape[1] >= _FEWEST_DIFFERENT_RECORDS
         ):
             rates[rows[own]] = shared
@@ -97,7 +110,7 @@ FEED = Feed(
             )
         ),
         "end": optional(text("last", "t_last", "te", "lastSeen", "Date last seen")),
-        "duration": optional(span("td", "duration")),
+        "duration": replace(optional(span("td", "duration")), highest=LARGEST_VALUE),
         "protocol": text("proto", "pr"),
         "packets_out": _count("in_packets", "ipkt", "packets", "In Pkt"),
         "bytes_out": _count("in_bytes", "ibyt", "bytes", "In Byte"),
