@@ -285,9 +285,9 @@ def test_a_capture_is_metered_ipv6_included(classify, save, pack):
     status, lines, _ = classify(save(pack(captures.REFUSED_AND_UNANSWERED)))
 
     assert status == 0
-    assert [(line["verdict"], line["source"], line["destination_port"]) for line in lines] == [
-        ("attack", "203.0.113.9", 23),
-        ("attack", "2001:db8::9", 22),
+    assert [(line["source"], line["destination_port"], line["packets_back"]) for line in lines] == [
+        ("203.0.113.9", 23, 1),
+        ("2001:db8::9", 22, 0),
     ]
 
 

@@ -92,7 +92,8 @@ def test_dropped_files_are_shown_as_text_and_their_verdicts_downloaded(page, ser
         expect(page.locator("tbody tr").first).to_contain_text(text)
     expect(page.locator("tr", has_text="Unscored")).to_contain_text("<img src=x>.log, record 4")
     assert page.locator("main img").count() == 0
-    verdicts = list(csv.DictReader(io.StringIO(downloaded(page, "Download verdicts"))))
+    *verdicts, failed = csv.DictReader(io.StringIO(downloaded(page, "Download verdicts")))
+    assert (failed["verdict"], failed["error"][:13]) == ("unscored", "shopping.csv:")
     assert len(verdicts) == 104
     assert {(each["source"], each["id"]) for each in verdicts} == {
         (CLIENT, MARKUP),

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal
 
 import msgspec
+import pyarrow as pa
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
@@ -181,6 +182,8 @@ def _attempt(
         if len(names) < files:
             return None
         if export == "csv":
-            return b"".join(lines)
+            # A table has no other place for a file that failed.
+            failures = [{"verdict": "unscored", "error": error} for error in errors]
+            return b"".join([*lines, as_csv(pa.Table.from_pylist(failures, SCHEMA))])
         record = findings.record(pipeline, errors)
     return report_page(record).encode() if export == "html" else msgspec.json.encode(record)
