@@ -1,5 +1,6 @@
 """Exporters that flowsieve does not know: feed files, users' own tables, and the refusal."""
 
+import json
 import re
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from tests.feeds import records
 from tests.feeds.records import DOWNLOAD, FLOWS, counters_of, read
 from tests.support.exporters import CONTAINERS, to_csv
 
@@ -125,3 +127,33 @@ def test_a_users_own_table_keeps_its_hosts(others):
     ends = flows.endpoints
     assert (ends.source[0].as_py(), ends.destination[0].as_py()) == ("192.0.2.7", "192.0.2.8")
     assert (ends.destination_port[0], ends.start[0]) == (22, 1e9)
+
+
+@pytest.mark.parametrize("in_hits", [False, True])
+def test_security_onions_suricata_flows_are_read_from_the_original(in_hits):
+    def document(dataset, original, **fields):
+        event = {"module": "suricata", "dataset": f"suricata.{dataset}"}
+        ends = {"source": {"ip": DOWNLOAD.source}, "destination": {"ip": DOWNLOAD.destination}}
+        return {"event": event, **ends, "message": json.dumps(original), **fields}
+
+    def read_all(*documents):
+        return read([{"_source": each} for each in documents] if in_hits else list(documents))
+
+    raised = {"event_type": "alert", "timestamp": "2025-03-14T09:00:00Z", "src_ip": "10.0.0.1"}
+    alert = document("alert", raised | {"alert": {"signature": "x"}}, rule={"name": "x"})
+    flow = document("conn", records.suricata(DOWNLOAD), client={"ip_bytes": DOWNLOAD.bytes_out})
+
+    for flows in (read_all(alert, flow), read_all(alert, records.security_onion(DOWNLOAD))):
+        assert flows.name_events.name.to_pylist() == ["x"]
+        assert not flows.errors
+        assert flows.counters.bytes_back[1] == DOWNLOAD.bytes_back
+
+
+@pytest.mark.parametrize("written", ["files.example.com", "198.51.100.7:443", "2001:db..1::9"])
+def test_an_exporter_that_writes_no_plain_addresses_gets_a_warning(written):
+    flows = read([vars(DOWNLOAD), vars(DOWNLOAD) | {"destination": written}])
+
+    assert flows.all_scorable
+    assert flows.warnings_about(slice(0, 1)) == []
+    (warning,) = flows.warnings_about(slice(1, 2))
+    assert warning.startswith("destination: some values are not IP addresses")

@@ -3,6 +3,7 @@
 import builtins
 from dataclasses import replace
 from functools import cached_property
+from ipaddress import ip_address
 
 import numpy as np
 import pyarrow as pa
@@ -138,13 +139,27 @@ class Flows:
         return self.warnings_about(np.s_[:])
 
     def warnings_about(self, rows: builtins.slice) -> list[str]:
-        return [*self.notes, *self._time_warnings(rows)]
-
-    def _time_warnings(self, rows: builtins.slice) -> list[str]:
         # Addresses are text, and reading endpoints that are not there would slow a small request.
-        ends, found = self.endpoints if self.plan.texts else None, []
+        ends = self.endpoints if self.plan.texts else None
         if ends is None or ends.source.null_count == len(self):
+            return [*self.notes]
+        return [*self.notes, *self._address_warnings(ends, rows), *self._time_warnings(ends, rows)]
+
+    def _address_warnings(self, ends: Endpoints, rows: builtins.slice) -> list[str]:
+        """An exporter that resolves or masks addresses does so throughout, so one record tells."""
+        scored = self.scorable[rows]
+        if not scored.any():
             return []
+        first = (rows.start or 0) + int(scored.argmax())
+        return [
+            f"{self.plan.spelling(end)}: some values are not IP addresses, so those flows have no "
+            "context and name no host. Export plain addresses, without names or ports."
+            for end, column in (("source", ends.source), ("destination", ends.destination))
+            if not _is_address_or_blank(column[first].as_py())
+        ]
+
+    def _time_warnings(self, ends: Endpoints, rows: builtins.slice) -> list[str]:
+        found: list[str] = []
         unknown, steps = np.isnan(ends.start[rows]), self._time_steps
         if steps is None and not unknown.any():
             return []
@@ -210,6 +225,14 @@ class Flows:
         if plan.has_blanks:
             features[np.isinf(features)] = np.nan
         return features
+
+
+def _is_address_or_blank(text: str | None) -> bool:
+    try:
+        ip_address((text or "").strip() or "::")
+    except ValueError:
+        return False
+    return True
 
 
 def _events_in(events: NameEvents, start: int, stop: int, records: int) -> NameEvents | None:

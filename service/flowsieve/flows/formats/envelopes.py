@@ -110,6 +110,10 @@ def _path_in(value: Any, depth: int) -> Path | None:
     # Splunk's own fields may be cut short or doubled, so the original goes first.
     if "_raw" in value and _path_in(value["_raw"], depth + 1) == ():
         return ("_raw",)
+    # Security Onion leaves Suricata's packet counts in the original. Alerts also come among
+    # Zeek's documents, so they decide nothing.
+    if _is_from_suricata(value) and _path_in(value.get("message"), depth + 1) == ():
+        return None if "rule" in value else ("message",)
     if _is_feed(name for name, _ in flattened(value)):
         return ()
     for key in _KEYS:
@@ -120,6 +124,12 @@ def _path_in(value: Any, depth: int) -> Path | None:
     if len(value) == 1 and isinstance(only := next(iter(value.values())), dict):
         return (None,) if _path_in(only, depth + 1) == () else None
     return None
+
+
+def _is_from_suricata(document: dict[str, Any]) -> bool:
+    event = document.get("event")
+    module = event.get("module") if isinstance(event, dict) else document.get("event.module")
+    return module == "suricata"
 
 
 def _documents(block: Block) -> list[Any]:
