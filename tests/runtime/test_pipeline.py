@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from functools import partial
+from ipaddress import ip_network
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tests.support.traffic import (
     MIXED,
     POLL,
     SERVER,
+    SYN,
     detector,
     families_and_hosts,
     flows,
@@ -25,6 +27,7 @@ from tests.support.traffic import (
 from flowsieve import Pipeline
 from flowsieve.context.context import Context
 from flowsieve.errors import FlowsieveError
+from flowsieve.incidents.store import search
 
 IN_ORDER = sorted(MIXED, key=lambda record: record["start"])
 SCAN = [("scan", CLIENT, SERVER)]
@@ -56,6 +59,19 @@ def test_the_batch_size_changes_no_verdict_and_no_incident(step):
     scores = [parts.classify(IN_ORDER[start : start + step]).score for start in starts]
     assert np.allclose(np.concatenate(scores), whole.classify(IN_ORDER).score, atol=1e-4)
     assert outline(parts.incidents()) == outline(whole.incidents()) != []
+
+
+def test_an_incident_is_found_by_any_home_host_in_it():
+    pipeline = Pipeline(detector())
+    pipeline.classify(flows(200, SYN, 0.5, destination=lambda n: host(n, "10.1.4.1"), port=445))
+    (sweep,) = pipeline.incidents()
+
+    def found(address):
+        wanted = search.Filter(host=[ip_network(address)])
+        return search.incidents(pipeline.store.database, wanted, "newest", 10).total
+
+    assert "10.1.4.200" not in sweep["evidence"]["top_destinations"]
+    assert (found("10.1.4.200"), found("10.1.4.201")) == (1, 0)
 
 
 def test_sites_stay_apart_and_context_off_leaves_no_trace():

@@ -143,6 +143,7 @@ class Evidence(BaseModel):
     top_sources: dict[str, int]
     top_destinations: dict[str, int]
     top_ports: dict[str, int]
+    own_hosts: list[str] = Field([], description="The first 256 of the user's own hosts in it.")
     protocols: dict[str, int]
     packets: int
     bytes: int

@@ -21,6 +21,7 @@ EXACT_UP_TO = 1024
 RECENT_VALUES = 48
 _KEPT, _SHOWN = 16, 5
 _SAMPLES = 3
+_MOST_OWN_HOSTS = 256
 _MOST_BINS = 96
 # A few strays that a flood or scan sweeps up do not turn its one source into "many".
 _DOMINANT_SHARE = 0.9
@@ -167,6 +168,7 @@ class Summary(msgspec.Struct):
     timeline: Timeline = msgspec.field(default_factory=Timeline)
     conversations: list[Conversation] = []
     """The few busiest, the busiest first."""
+    own_hosts: list[str] = []
 
     def add(self, suspects: Suspects, rule: str | None) -> None:
         """Add flows that are in time order. Without a `rule`, each counts under its attack type."""
@@ -203,6 +205,11 @@ class Summary(msgspec.Struct):
             known = rows[end] != 0
             keys, high = rows[end][known], rows[f"{end}_high"][known]
             spread.add(keys, lambda at: Addresses(keys[at], high[at]).texts())  # noqa: B023
+            if len(self.own_hosts) < _MOST_OWN_HOSTS:
+                own = np.flatnonzero(rows[f"{end}_is_home"][known])
+                own = own[np.unique(keys[own], return_index=True)[1][:_MOST_OWN_HOSTS]]
+                found = filter(None, Addresses(keys[own], high[own]).texts())
+                self.own_hosts = [*dict.fromkeys([*self.own_hosts, *found])][:_MOST_OWN_HOSTS]
         ports = rows["port"][_has_port(rows)]
         self.ports.add(ports, lambda at: ports[at].tolist())
         counts = enumerate(np.bincount(rows["protocol"]).tolist())

@@ -56,6 +56,7 @@ class Incident(msgspec.Struct):
             attacks=evidence["attack_flows"],
             score=evidence["highest_score"],
             samples=record["samples"],
+            own_hosts=evidence.get("own_hosts", []),
             **{name: Spread(b"", evidence[f"top_{name}"], evidence[name]) for name in _SPREADS},
             **{name: evidence[name] for name in _COPIED},
         )
@@ -130,6 +131,7 @@ class Incident(msgspec.Struct):
                 "rules": shown(summary.rules),
                 **{name: min(spread.count, flows) for name, spread in spreads.items()},
                 **{f"top_{name}": shown(spread.commonest) for name, spread in spreads.items()},
+                "own_hosts": sorted(summary.own_hosts),
                 "top_names": shown(summary.names),
                 "protocols": shown(summary.protocols),
                 "packets": summary.packets,

@@ -29,7 +29,9 @@ function inNetwork(text) {
 }
 
 const addressesOf = ({ source, destination, evidence }) =>
-  [source, destination, ...Object.keys({ ...evidence?.top_sources, ...evidence?.top_destinations })].filter(Boolean);
+  [source, destination, ...Object.keys({ ...evidence?.top_sources, ...evidence?.top_destinations })]
+    .concat(evidence?.own_hosts)
+    .filter(Boolean);
 
 function matching(items, query) {
   const networks = query.host?.split(",").filter(Boolean).map(inNetwork);

@@ -106,7 +106,7 @@ def save(database: Database, incident: StoredIncident, home: Home) -> None:
         (number, msgspec.json.encode(incident.announced), incident.note, encoded),
     )
     evidence = record["evidence"]
-    hosts = {record["source"], record["destination"]}
+    hosts = {record["source"], record["destination"], *evidence.get("own_hosts", ())}
     hosts |= {*evidence["top_sources"], *evidence["top_destinations"]}
     database.run("DELETE FROM incident_hosts WHERE number = ?", (number,))
     database.run_many(
