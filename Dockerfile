@@ -1,6 +1,6 @@
 # NVIDIA's libraries come as wheels (the `cuda` extra) and the driver from the host, so one plain
 # base serves both images. Without a GPU, build with `--build-arg EXTRAS=kafka`.
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 
 ARG EXTRAS=cuda,kafka
 WORKDIR /source
@@ -15,7 +15,7 @@ RUN NUMBA_CPU_NAME=generic NUMBA_CACHE_DIR=/venv/numba-cache /venv/bin/python -m
     && mkdir -p /venv/numba-cache && chmod -R a+rX /venv/numba-cache
 COPY deploy/entrypoint.sh /venv/bin/
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/flowsieve flowsieve
 COPY --from=build /venv /venv

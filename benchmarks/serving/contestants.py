@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from collections.abc import Callable
@@ -47,6 +46,8 @@ class Contestant:
     """Its batching has a switch, so it runs both ways and its better figure counts."""
     scores: bool = True
     bundle: str = "cic"
+    python: str = sys.executable
+    """An older version, for a peer that does not run on ours."""
 
 
 FLOWSIEVE = Contestant("flowsieve", ("flowsieve", "serve", "--device=cpu", "--port={port}"))
@@ -62,9 +63,15 @@ CONTESTANTS = (
         _TENSOR_ROUTE,
         as_tensor,
         may_batch=True,
+        python="3.12",
     ),
     Contestant(
-        "Triton", ("python", "on_triton.py"), ("nvidia-pytriton==0.7.0",), _TENSOR_ROUTE, as_tensor
+        "Triton",
+        ("python", "on_triton.py"),
+        ("nvidia-pytriton==0.7.0",),
+        _TENSOR_ROUTE,
+        as_tensor,
+        python="3.12",
     ),
     Contestant(
         "BentoML",
@@ -87,7 +94,7 @@ def install(contestant, environments):
         return Path(sys.executable).parent
     folder, uv = environments / contestant.name.lower(), (sys.executable, "-m", "uv", "--quiet")
     if not folder.exists():
-        subprocess.run([*uv, "venv", folder, "--python", sys.executable], check=True)
+        subprocess.run([*uv, "venv", folder, "--python", contestant.python], check=True)
     packages = (*contestant.packages, f"onnxruntime=={version('onnxruntime-gpu')}")
     subprocess.run([*uv, "pip", "install", "--python", folder, *packages], check=True)
     return folder / "bin"
@@ -145,6 +152,11 @@ def _port_inputs():
     return {name: inputs[name].nonzero()[0].tolist() for name in NAMES if "port_is_" in name}
 
 
+def _library_folder(programs):
+    asking = "import sysconfig; print(sysconfig.get_config_var('LIBDIR'))"
+    return subprocess.check_output([programs / "python", "-c", asking], text=True).strip()
+
+
 @contextmanager
 def started(contestant, programs, batching):
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -154,7 +166,7 @@ def started(contestant, programs, batching):
         env = os.environ | {
             "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
             # Triton embeds Python, and must find this interpreter's library.
-            "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"),
+            "LD_LIBRARY_PATH": _library_folder(programs),
             "RACE_BUNDLE": str(SHIPPED / contestant.bundle),
             "RACE_PORT_INPUTS": str(ports),
             "RACE_FIELDS": json.dumps(scored_fields()),

@@ -18,13 +18,9 @@ from functools import cache, wraps
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 MODULES_WITH_LOOPS = (
     "flowsieve.context.update",
@@ -39,20 +35,22 @@ _SHARED_BY_LOOPS = [
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 
 log = logging.getLogger(__name__)
-_loops: list["Loop[..., Any]"] = []
+_loops: list[Loop[..., Any]] = []
 _unregistered: list[Callable[..., Any]] = []
 _instructions: list[tuple[Callable[..., Any], str, Callable[..., Any]]] = []
 _compiling = threading.Lock()
 _in_background = threading.Event()
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a function that loops call. Without reference counts, it must not allocate arrays."""
     _unregistered.append(function)
     return function
 
 
-def instruction(returns: str, emit: Callable[..., Any]) -> Callable[[Function], Function]:
+def instruction[Function: Callable[..., Any]](
+    returns: str, emit: Callable[..., Any]
+) -> Callable[[Function], Function]:
     """Mark a function that is compiled by emitting LLVM code. `returns` names a Numba type."""
 
     def mark(function: Function) -> Function:
@@ -62,7 +60,7 @@ def instruction(returns: str, emit: Callable[..., Any]) -> Callable[[Function], 
     return mark
 
 
-class Loop(Generic[Arguments, Result]):
+class Loop[**Arguments, Result]:
     """`example` gives arguments of the one set of types that the loop is called with."""
 
     def __init__(
@@ -131,14 +129,14 @@ def compile_in_background() -> None:
     threading.Thread(target=fill_and_load, name="compiler", daemon=True).start()
 
 
-def _all_loops() -> list["Loop[..., Any]"]:
+def _all_loops() -> list[Loop[..., Any]]:
     for module in MODULES_WITH_LOOPS:
         import_module(module)
     return _loops
 
 
 @cache
-def _compiler() -> "subprocess.Popen[bytes]":
+def _compiler() -> subprocess.Popen[bytes]:
     """Another process fills the cache, as compiling holds the GIL. It may outlive this one."""
     nothing = subprocess.DEVNULL
     command = [sys.executable, "-P", "-m", __name__]
@@ -167,7 +165,9 @@ def _only_from_cache() -> AbstractContextManager[object]:
     return installed
 
 
-def _compile(function: Callable[Arguments, Result], example: tuple[Any, ...]) -> Any:
+def _compile[**Arguments, Result](
+    function: Callable[Arguments, Result], example: tuple[Any, ...]
+) -> Any:
     import numba
     from numba.extending import register_jitable
 

@@ -80,7 +80,7 @@ def test_every_query_finds_data_from_a_real_server(stream_exporter):
         with running_prometheus(targets) as prometheus:
             prometheus.wait_for("flowsieve_ready == 1")
             ordinary = [lookup(variant % 10) for variant in range(600)]
-            for records in (ordinary, spoofed_flood(300), port_scan(at=99), [*ordinary[:9], {}]):
+            for records in (ordinary, spoofed_flood(), port_scan(at=99), [*ordinary[:9], {}]):
                 server.client.post("/classify", json=records).raise_for_status()
 
             for query in QUERIES:

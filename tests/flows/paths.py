@@ -41,7 +41,7 @@ def _cell(text):
     """A fraction of over 15 digits has several spellings, which give one double."""
     try:
         return float(text) if "." in text else text
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return text
 
 

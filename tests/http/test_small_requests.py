@@ -94,7 +94,7 @@ def test_a_stop_finishes_a_request_or_says_to_come_again():
         with connect(server) as prompt, connect(server) as stalled, connect(server) as idle:
             for client in (prompt, stalled):
                 client.sendall(request(FLOW)[:-1])
-            idle.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+            idle.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
             with idle.makefile("rb") as stream:
                 assert read_reply(stream)[0] == 200
             server.client.get("/models").raise_for_status()

@@ -89,7 +89,8 @@ def scan_on_the_cable():
 
         assert incidents(server) == [(None, "scan", SCANNER, TARGET)]
         wait_until(lambda: metric(server, "flows_total") == len(PORTS))
-        assert metric(server, "input_events_total", input="sensor", event="packets") == len(frames)
+        packets = {"input": "sensor", "event": "packets"}
+        wait_until(lambda: metric(server, "input_events_total", **packets) == len(frames))
         stop_and_check_that_nothing_is_left(server)
 
 

@@ -114,7 +114,7 @@ def test_past_the_most_connections_only_health_checks_are_served(server):
             stack.enter_context(connect(server))
         for request, status in (
             (request_head(len(FLOW)) + FLOW, b"HTTP/1.1 429"),
-            (b"GET /healthz HTTP/1.1\r\n\r\n", b"HTTP/1.1 200"),
+            (b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n", b"HTTP/1.1 200"),
         ):
             client = stack.enter_context(connect(server))
             client.sendall(request)

@@ -19,8 +19,9 @@ class Classify(MLModel):
 
     async def predict(self, payload):
         columns = self.stages.on_matrix(NumpyCodec.decode_input(payload.inputs[0]))
-        outputs = map(NumpyCodec.encode_output, ("score", "class", "confidence"), columns)
-        return InferenceResponse(model_name=self.name, outputs=list(outputs))
+        named = zip(("score", "class", "confidence"), columns, strict=True)
+        outputs = [NumpyCodec.encode_output(*each) for each in named]
+        return InferenceResponse(model_name=self.name, outputs=outputs)
 
 
 async def main():

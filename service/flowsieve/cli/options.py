@@ -1,7 +1,7 @@
 """Turn a settings class into options, each of which is also a `FLOWSIEVE_*` variable."""
 
 import argparse
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 from pydantic import SecretStr, ValidationError
 from pydantic.fields import FieldInfo
@@ -12,7 +12,6 @@ from flowsieve.runtime.settings import PipelineSettings
 if TYPE_CHECKING:
     from pydantic_settings import BaseSettings
 
-Settings = TypeVar("Settings", bound="BaseSettings")
 
 _PIPELINE_OPTIONS = ("home", "intel", "feed", "allow", "alerts", "alert_format", "state_dir")
 
@@ -32,7 +31,7 @@ def pipeline_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(args).items() if name in _PIPELINE_OPTIONS}
 
 
-def add_settings(parser: argparse.ArgumentParser, settings: type["BaseSettings"]) -> None:
+def add_settings(parser: argparse.ArgumentParser, settings: type[BaseSettings]) -> None:
     parser.epilog = (
         "Each option is also a variable: --port is FLOWSIEVE_PORT. "
         "In a variable, separate the values of a repeatable option with commas or spaces."
@@ -60,7 +59,9 @@ def _add_option(parser: argparse.ArgumentParser, name: str, field: FieldInfo) ->
     parser.add_argument(_flag(name), default=argparse.SUPPRESS, help=summary, **how)
 
 
-def read_settings(args: argparse.Namespace, settings: type[Settings]) -> Settings:
+def read_settings[Settings: BaseSettings](
+    args: argparse.Namespace, settings: type[Settings]
+) -> Settings:
     from pydantic_settings import SettingsError  # slow to import, and only servers need it
 
     given = {name: value for name, value in vars(args).items() if name in settings.model_fields}

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from flowsieve.arrays import as_indexes
 from flowsieve.compiled import Loop
 from flowsieve.context.keys import Keys, mix
 from flowsieve.context.networks import MAPPED
@@ -61,7 +62,7 @@ def read_addresses(column: pa.StringArray) -> Addresses:
             pa.Array.from_buffers(pa.int64(), len(others), [None, pa.py_buffer(others)])
         )
     encoded = column.dictionary_encode(null_encoding="encode")
-    places = np.from_dlpack(encoded.indices)
+    places = as_indexes(encoded.indices)
     known = parse_addresses(encoded.dictionary.to_pylist())
     keys[others], high[others] = known.key[places], known.high[places]
     return Addresses(keys, high)
@@ -95,5 +96,5 @@ def _packed(text: str | None) -> bytes:
         if ":" in text:
             return inet_pton(AF_INET6, text.partition("%")[0])
         return bytes(10) + b"\xff\xff" + inet_pton(AF_INET, text)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return bytes(16)

@@ -55,7 +55,7 @@ class Seen:
     alerts: list[SensorAlert]
 
     @staticmethod
-    def concatenate(parts: Sequence["Seen"]) -> "Seen":
+    def concatenate(parts: Sequence[Seen]) -> Seen:
         """Join batches of one site."""
         return Seen(
             parts[0].site,

@@ -55,7 +55,7 @@ def read_name(text: str | None) -> Name:
 
 
 @cache
-def public_suffixes() -> "PublicSuffixList":
+def public_suffixes() -> PublicSuffixList:
     from publicsuffixlist import PublicSuffixList
 
     return PublicSuffixList()

@@ -52,7 +52,7 @@ class Intel:
 
 def _read(paths: list[Path]) -> tuple[Ranges, frozenset[str]]:
     networks: list[Network] = []
-    domains = set()
+    domains: set[str] = set()
     for path in paths:
         try:
             lines = path.read_text("utf-8-sig").splitlines()

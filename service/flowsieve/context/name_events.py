@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowsieve.arrays import Indexes
+from flowsieve.arrays import as_indexes
 from flowsieve.context.addresses import read_addresses
 from flowsieve.context.domains import read_name
 from flowsieve.context.records import (
@@ -75,7 +75,7 @@ def _of_other_records(found: NameEvents, names: Names) -> list[Records]:
         ends = int(events["source"][at]), int(events["destination"][at])
         names.alerts.append(SensorAlert(*ends, signature, int(np.fmin(found.severity[at], 4))))
     _fill_names(events, pc.if_else(is_alert, None, found.name), names)
-    asked: Indexes = np.from_dlpack(pc.list_parent_indices(found.answers))
+    asked = as_indexes(pc.list_parent_indices(found.answers))
     answers = events[asked]
     answers["destination"], answers["destination_high"] = read_addresses(found.answers.flatten())
     answers["kind"] = ANSWER
@@ -85,7 +85,7 @@ def _of_other_records(found: NameEvents, names: Names) -> list[Records]:
 def _fill_names(events: Records, column: pa.StringArray, names: Names) -> None:
     encoded = column.dictionary_encode(null_encoding="encode")
     texts = encoded.dictionary.to_pylist()
-    read, places = list(map(read_name, texts)), np.from_dlpack(encoded.indices)
+    read, places = list(map(read_name, texts)), as_indexes(encoded.indices)
     numbers = [(n.key, n.domain_key, n.query_key, n.subdomain_length, n.kind) for n in read]
     columns = np.array(numbers, np.uint64).reshape(-1, 5)[places].T
     fields = ("name", "domain", "query", "subdomain_length", "name_kind")

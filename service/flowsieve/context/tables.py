@@ -37,7 +37,7 @@ def row_type(*fields: str | tuple[object, ...]) -> np.dtype[np.void]:
     """A field given by its name alone is a float32. Times are float64 seconds since the epoch."""
     common = [("key", np.uint64), *((name, np.float64) for name in ("first", "last", "expiry"))]
     own = [(each, np.float32) if isinstance(each, str) else each for each in fields]
-    return np.dtype([*common, *own], align=True)  # type: ignore[arg-type]
+    return np.dtype([*common, *own], align=True)
 
 
 def untouched(count: int, kind: np.dtype[Any]) -> NDArray[Any]:

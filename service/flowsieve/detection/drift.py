@@ -218,7 +218,7 @@ class DriftMonitor:
 
 
 @cache
-def _distance_gauge() -> "Gauge":
+def _distance_gauge() -> Gauge:
     from prometheus_client import Gauge  # `classify` measures drift too, and exports nothing
 
     return Gauge(

@@ -135,7 +135,7 @@ class Verdicts(Sequence[dict[str, Any]]):
     def to_results(self) -> list[Result]:
         scores = _rounded(self.score).tolist()
         ids = self.flows.table.ids or [None] * len(self)
-        results: list[Result] = list(map(Benign, scores, ids))
+        results: list[Result] = list(map(Benign, scores, ids, strict=False))
         if len(self.attack_rows):
             names, families = self._class_names, self._families
             for row, index, confidence, explanation in zip(

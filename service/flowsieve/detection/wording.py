@@ -63,7 +63,7 @@ class Wording:
 
 def wording(plan: Plan, given: Input) -> Wording:
     if plan.target.view != "portable":
-        field = plan.scored[plan.target.inputs.index(given)]
+        field = plan.scored[[each.name for each in plan.target.inputs].index(given.name)]
         return Wording(plan.spelling(field), given, Origin((field,)))
     origin = plan.feed.origins.get(given.name)
     if origin is None or not all(field in plan.columns for field in origin.fields):

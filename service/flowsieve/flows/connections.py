@@ -1,7 +1,7 @@
 """What every exporter says about a flow, in one set of units. NaN or null means unknown."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -62,10 +62,9 @@ class NameEvents:
     severity: Floats  # of an alert; 1 is the highest
 
 
-Columns = TypeVar("Columns", Endpoints, Counters, Details, NameEvents)
-
-
-def rows_of(columns: Columns, rows: slice | Indexes) -> Columns:
+def rows_of[Columns: (Endpoints, Counters, Details, NameEvents)](
+    columns: Columns, rows: slice | Indexes
+) -> Columns:
     """The same columns, with only these rows."""
     return type(columns)(*(_rows_of(getattr(columns, name), rows) for name in columns.__slots__))
 

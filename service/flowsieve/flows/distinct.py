@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from flowsieve.arrays import Floats, Indexes
+from flowsieve.arrays import Floats, Indexes, as_indexes
 from flowsieve.flows.text_loops import distinct_texts
 
 # Up to here, Python for each row costs less than one call into Arrow.
@@ -26,7 +26,7 @@ def map_distinct(column: pa.StringArray, read: Callable[[str], float]) -> Floats
 
 def _encoded(column: pa.StringArray) -> tuple[list[str | None], Indexes]:
     encoded = column.dictionary_encode(null_encoding="encode")
-    return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices)
+    return encoded.dictionary.to_pylist(), as_indexes(encoded.indices)
 
 
 def _map(texts: list[str | None], read: Callable[[str], float]) -> Floats:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Generic, TypeVar
 
 import pyarrow as pa
 
@@ -17,7 +16,6 @@ from flowsieve.flows.table import Table
 # Above any real count, rate or nanosecond epoch, and far enough below float32's limit to scale.
 LARGEST_VALUE = 1e30
 
-Result = TypeVar("Result")
 
 _PUNCTUATION = re.compile(r"[\W_]+")
 
@@ -51,7 +49,7 @@ class Field:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading(Generic[Result]):
+class Reading[Result]:
     """Something worked out from a table, and the fields it takes."""
 
     fields: tuple[str, ...]

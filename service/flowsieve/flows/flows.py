@@ -114,7 +114,7 @@ class Flows:
         has_others = self.skipped is not None and bool(self.skipped.any())
         return has_others and self.plan.feed.has_other_fields(self.plan.header)
 
-    def slice(self, start: int, stop: int) -> "Flows":
+    def slice(self, start: int, stop: int) -> Flows:
         """Some of the records, read exactly as they were among the rest."""
         rows, stop = np.s_[start:stop], min(stop, len(self))
         part = object.__new__(Flows)

@@ -200,7 +200,7 @@ READ_ISO_TIMES = Loop(_read_iso_times, lambda: (*example_cells(), np.zeros(0)))
 
 
 def read_cells(
-    loop: "Loop[[Bytes, Integers, Floats], bool]", column: pa.StringArray
+    loop: Loop[[Bytes, Integers, Floats], bool], column: pa.StringArray
 ) -> Floats | None:
     """Every cell of a column without nulls, by `READ_DECIMALS` or `READ_ISO_TIMES`."""
     read = None if column.null_count else loop.ready(len(column) * _SECONDS_A_CELL)

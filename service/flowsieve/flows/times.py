@@ -109,7 +109,7 @@ class Clock:
             match = None if _ISO.fullmatch(text) else _WRITTEN_DATE.fullmatch(text)
             moment = self._from_parts(match) if match else datetime.fromisoformat(text)
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return math.nan
 
     def _from_parts(self, match: re.Match[str]) -> datetime:

@@ -69,7 +69,7 @@ class LimitedConnection(HttpToolsProtocol):
         Bodies.unread += unread - self._unread
         self._unread = unread
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         request = self.cycle
         self._received += len(data)
         self._outside_body += len(data)
@@ -79,7 +79,7 @@ class LimitedConnection(HttpToolsProtocol):
         elif self._outside_body > MAX_HEADER_BYTES:
             self._refuse(431, f"the headers are longer than {MAX_HEADER_BYTES:,} bytes")
 
-    def _parse(self, data: bytes) -> None:
+    def _parse(self, data: bytes | memoryview) -> None:
         while True:
             try:
                 self.parser.feed_data(data)
@@ -208,7 +208,7 @@ class DirectConnection(LimitedConnection):
     It only ever answers 200. Anything else is handed to the app, as if it had not looked.
     """
 
-    def __init__(self, *args: Any, batcher: "Batcher", **options: Any) -> None:
+    def __init__(self, *args: Any, batcher: Batcher, **options: Any) -> None:
         super().__init__(*args, **options)
         self._batcher = batcher
         self._kept: RequestResponseCycle

@@ -36,7 +36,7 @@ class _Slot(NamedTuple):
     listening: socket.socket
     last_good_bundles: Path
     state_address: str
-    database: "Database"
+    database: Database
 
 
 def _work(settings: ServeSettings, slot: _Slot, started: Connection) -> None:
@@ -61,7 +61,7 @@ def _work(settings: ServeSettings, slot: _Slot, started: Connection) -> None:
     except FlowsieveError as error:
         log.error(str(error))
         raise SystemExit(1) from None
-    except (ConnectionError, EOFError):
+    except ConnectionError, EOFError:
         log.error("the supervisor is gone")
         raise SystemExit(1) from None
 
@@ -121,7 +121,7 @@ def supervise(settings: ServeSettings) -> int:
 
 
 def _keep_running(
-    settings: ServeSettings, slots: list[_Slot], state: "State", own_models: "Models | None"
+    settings: ServeSettings, slots: list[_Slot], state: State, own_models: Models | None
 ) -> int:
     from prometheus_client.multiprocess import mark_process_dead
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 from confluent_kafka import Message
@@ -31,8 +31,6 @@ from flowsieve.runtime import metrics as service_metrics
 from flowsieve.runtime.models import Models
 from flowsieve.runtime.served import ServedPipeline
 from flowsieve.runtime.state import Commit, State
-
-T = TypeVar("T")
 
 _ENDED_KEPT_DAYS = 7
 _TURN_BYTES = 16 * MEGABYTE
@@ -258,5 +256,5 @@ def _under(saved: dict[str, bytes], prefix: str) -> list[tuple[str, bytes]]:
     return [(key, value) for key, value in saved.items() if key.startswith(prefix)]
 
 
-def _decoded(value: bytes, kind: type[T]) -> T:
+def _decoded[T](value: bytes, kind: type[T]) -> T:
     return msgspec.msgpack.decode(value, type=kind)

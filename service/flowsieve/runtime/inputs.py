@@ -77,7 +77,7 @@ class Inputs:
             stack.callback(self._stop.set)
             yield
 
-    def _open_listeners(self) -> Iterator[tuple[str, "Collector | Interface"]]:
+    def _open_listeners(self) -> Iterator[tuple[str, Collector | Interface]]:
         settings = self._settings
         for site, where in map(site_and_rest, settings.netflow):
             from flowsieve.flows.sources.collector import Collector
@@ -105,7 +105,7 @@ class Inputs:
             self._pipeline.state.report(f"{name} has stopped")
             failures.inc()
 
-    def _listen(self, listener: "Collector | Interface", site: str) -> None:
+    def _listen(self, listener: Collector | Interface, site: str) -> None:
         reader = _CurrentReader(self._pipeline)
         for flows in listener.read(reader, self._stop):
             self._process(listener.name, reader.detector_of(flows), flows, site)
@@ -148,7 +148,7 @@ class Inputs:
             self._warned.add((name, kind))
             log.warning(message, extra={"input": name})
 
-    def _export(self, listeners: list["Collector | Interface"]) -> None:
+    def _export(self, listeners: list[Collector | Interface]) -> None:
         for listener in listeners:
             for event, total in dict(listener.counts).items():
                 labels = listener.name, event

@@ -59,7 +59,7 @@ class Pipeline:
         feed: Sequence[AnyPath] = (),
         allow: Sequence[str] = (),
         alerts: Sequence[str] = (),
-        alert_format: "Format" = "json",
+        alert_format: Format = "json",
         state_dir: AnyPath | None = None,
         state: State | None = None,
     ) -> None:

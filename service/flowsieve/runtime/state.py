@@ -210,8 +210,8 @@ class State:
 
 
 def start_delivery(
-    store: Store, alerts: Sequence[str], alert_format: "Format", console_url: str | None = None
-) -> "Delivery":
+    store: Store, alerts: Sequence[str], alert_format: Format, console_url: str | None = None
+) -> Delivery:
     # Imported late: the sinks bring HTTP clients and Prometheus with them.
     from flowsieve.sinks.dispatch import Delivery
     from flowsieve.sinks.routes import parse_routes

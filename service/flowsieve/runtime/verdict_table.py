@@ -64,7 +64,7 @@ def as_records(batch: Batch, verdicts: Verdicts) -> Iterator[object]:
     blank = [None] * len(verdicts)
     values["id"] = list(verdicts.flows.table.ids or blank)
     values["explanation"] = _explanations(verdicts)
-    return map(_Line, *(values.get(name, blank) for name in SCHEMA.names))
+    return map(_Line, *(values.get(name, blank) for name in SCHEMA.names), strict=False)
 
 
 def as_csv(table: pa.Table) -> bytes:

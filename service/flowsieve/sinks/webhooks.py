@@ -150,6 +150,6 @@ class Elasticsearch(Webhook):
         )
 
 
-def _start_of(reply: "httpx.Response") -> str:
+def _start_of(reply: httpx.Response) -> str:
     text = next(reply.iter_text(), "")[:_LONGEST_ANSWER]
     return "".join(each if each.isprintable() else " " for each in text)

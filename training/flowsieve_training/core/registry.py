@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -36,11 +35,8 @@ class Choice(BaseModel):
         return dict(self.model_extra or {})
 
 
-Plugin = TypeVar("Plugin", bound=Settings)
-
-
 @dataclass(frozen=True)
-class Registry(Generic[Plugin]):
+class Registry[Plugin: Settings]:
     """Names, each with the `module:Class` that is imported when a recipe uses it."""
 
     kind: str

@@ -27,7 +27,7 @@ NO_FAMILY = -1
 
 _FLAGS = (
     *("has_context", "is_reply", "port_is_web", "port_is_dns", "port_is_login"),
-    *("port_is_windows_admin", "destination_is_vendor", "name_is_popular"),
+    *("port_is_proxy", "port_is_windows_admin", "destination_is_vendor", "name_is_popular"),
 )
 JUDGED = np.dtype(
     [

@@ -75,7 +75,7 @@ class Results(BaseModel):
     """For a behaviour model that was given whole logs."""
 
 
-def share(part: float, whole: float) -> float | None:
+def share(part: float | np.integer, whole: float | np.integer) -> float | None:
     return float(part / whole) if whole else None
 
 

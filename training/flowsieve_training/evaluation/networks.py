@@ -23,6 +23,7 @@ from flowsieve_training.datasets.labelled import LabelledFlows
 from flowsieve_training.datasets.loading import list_files
 from flowsieve_training.datasets.traffic import read_flows, read_traffic
 from flowsieve_training.evaluation.alerts import alert_results
+from flowsieve_training.evaluation.metrics import AlertResults
 from flowsieve_training.evaluation.scoring import Evaluation, evaluate
 
 
@@ -54,7 +55,8 @@ def evaluate_networks(
     networks = _networks(data_set, paths, home)
     classes: list[AttackClass] = []
     left_out: Counter[str] = Counter()
-    features, labels, alerts = [], [], {}
+    alerts: dict[str, AlertResults] = {}
+    features, labels = [], []
     for name, network in networks.items():
         progress("Reading", len(alerts) / len(networks))
         by_file = {}

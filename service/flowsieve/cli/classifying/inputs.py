@@ -72,7 +72,7 @@ class Inputs:
 
     def read(
         self, *, merge: bool = True, explain: bool = False, show_progress: bool = True
-    ) -> Generator[Judged, None, None]:
+    ) -> Generator[Judged]:
         with ExitStack() as stack:
             # Ending by an exception removes a half-written output and stops the flow meter.
             stack.enter_context(_on_signals(lambda: sys.exit(128 + signal.SIGTERM), signal.SIGTERM))
@@ -91,7 +91,7 @@ class Inputs:
             names = ", ".join(left_out[:_FILES_NAMED]) + (f" and {more:,} more" if more > 0 else "")
             warn(f"Not read as flow logs: {names}")
 
-    def follow(self, *, explain: bool) -> Generator[Judged, None, None]:
+    def follow(self, *, explain: bool) -> Generator[Judged]:
         from flowsieve.flows.sources.following import follow
         from flowsieve.flows.sources.tailing import check_followable
 
@@ -113,7 +113,7 @@ class Inputs:
         with _on_signals(self._stop.set, signal.SIGINT, signal.SIGTERM):
             yield from self._judged(sources, explain=explain)
 
-    def _read(self, paths: list[str], *, merge: bool) -> Generator[Batch, None, None]:
+    def _read(self, paths: list[str], *, merge: bool) -> Generator[Batch]:
         return read_paths(
             paths,
             self._pipeline.detector.reader(),
@@ -123,9 +123,7 @@ class Inputs:
             stop=self._stop,
         )
 
-    def _judged(
-        self, sources: list[Generator[Batch, None, None]], *, explain: bool
-    ) -> Generator[Judged, None, None]:
+    def _judged(self, sources: list[Generator[Batch]], *, explain: bool) -> Generator[Judged]:
         """Reading, the context, the models and the caller each have a thread."""
         pipeline = self._pipeline
         observed = read_ahead([self._observe(read_ahead(sources, self._stop))], self._stop)
@@ -142,8 +140,8 @@ class Inputs:
                 self._commit_if_due()
 
     def _observe(
-        self, batches: Generator[Batch | None, None, None]
-    ) -> Generator[tuple[Batch, Observed] | Batch, None, None]:
+        self, batches: Generator[Batch | None]
+    ) -> Generator[tuple[Batch, Observed] | Batch]:
         with closing(batches):
             for batch in filter(None, batches):
                 if batch.flows is None:
@@ -152,8 +150,8 @@ class Inputs:
                     yield batch, self._pipeline.observe(batch.flows, self._site)
 
     def _judge(
-        self, steps: Generator[tuple[Batch, Observed] | Batch | None, None, None], explain: bool
-    ) -> Generator[tuple[Batch, Observed, Verdicts] | Batch, None, None]:
+        self, steps: Generator[tuple[Batch, Observed] | Batch | None], explain: bool
+    ) -> Generator[tuple[Batch, Observed, Verdicts] | Batch]:
         with closing(steps):
             for step in filter(None, steps):
                 if isinstance(step, Batch):

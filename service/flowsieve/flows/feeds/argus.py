@@ -26,7 +26,7 @@ def _port_number(written: str) -> float:
     """Without `-n` a port is its service's name. ICMP's type and code are hexadecimal."""
     try:
         return int(written, 16) if written.startswith("0x") else socket.getservbyname(written)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return math.nan
 
 

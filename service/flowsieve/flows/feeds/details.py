@@ -36,7 +36,7 @@ def _flags(text: str) -> float:
 def _whole_number(text: str, base: int) -> float:
     try:
         return float(int(text, base))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return math.nan
 
 

@@ -124,7 +124,7 @@ def read_pandas(frame: Any, planner: Planner) -> Flows:
         column = frame.iloc[:, index]
         try:
             return one_array(pa.array(column, from_pandas=True))
-        except (pa.ArrowException, OverflowError):
+        except pa.ArrowException, OverflowError:
             return one_array(pa.array(column.astype("string"), from_pandas=True))
 
     if any(name is not None and name not in frame.columns for name in frame.index.names):

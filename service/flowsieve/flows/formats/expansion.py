@@ -23,12 +23,12 @@ class Limit(NamedTuple):
     at_once: int
 
     @classmethod
-    def of_file(cls, size: int) -> "Limit":
+    def of_file(cls, size: int) -> Limit:
         # A table may well be written as one batch, compressed a few times over.
         return cls(MAX_BYTES_AT_ONCE + MAX_EXPANSION_RATIO * size, MAX_BYTES_AT_ONCE + 8 * size)
 
     @classmethod
-    def of_pipe(cls) -> "Limit":
+    def of_pipe(cls) -> Limit:
         return cls(math.inf, MAX_BYTES_AT_ONCE)
 
 

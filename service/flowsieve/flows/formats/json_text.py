@@ -5,14 +5,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from flowsieve.errors import InputTooLargeError, UnreadableInputError
 from flowsieve.flows.limits import MAX_RECORD_BYTES
-
-Decoded = TypeVar("Decoded")
 
 BLOCK_BYTES = 1 << 16
 _LONG_RUN_BYTES = 1 << 14
@@ -89,7 +87,7 @@ def _reason(error: BaseException, offset: int = 0) -> str:
     return "nested too deeply" if isinstance(error, RecursionError) else "a number is too long"
 
 
-def decode_blocks(
+def decode_blocks[Decoded](
     head: bytes,
     chunks: Iterable[bytes],
     decode: Callable[[Block], Decoded],

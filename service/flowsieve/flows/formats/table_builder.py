@@ -47,7 +47,7 @@ class TableBuilder:
         for row in rows:
             try:
                 self._add_row(msgspec.convert(row, list[float | None], strict=False))
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 self._add_row([self._number(slot, cell) for slot, cell in enumerate(row)])
 
     def add_broken(self, problem: str) -> None:
@@ -69,7 +69,7 @@ class TableBuilder:
         if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
             try:
                 return float(cell)
-            except (OverflowError, ValueError):
+            except OverflowError, ValueError:
                 cell = "a number out of range"
         self._spelt_out.setdefault(slot, {})[self.rows] = _text(cell)
         return None

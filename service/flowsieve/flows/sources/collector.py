@@ -114,7 +114,7 @@ class Collector:
         try:
             size = int.from_bytes(self._receive(receiver.LENGTH_BYTES))
             message: receiver.Message = marshal.loads(self._receive(size))
-        except (EOFError, OSError):
+        except EOFError, OSError:
             return None
         datagrams, self._received, refused = message
         if refused and refused not in self._refused and len(self._refused) < _MOST_WARNINGS:

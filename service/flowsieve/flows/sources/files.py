@@ -52,7 +52,7 @@ def read_paths(
     on_failure: OnFailure | None = None,
     progress: Progress | None = None,
     stop: Event | None = None,
-) -> Generator[Batch, None, None]:
+) -> Generator[Batch]:
     """Read every file, and every log under each folder. `Detector.reader()` gives the reader.
 
     Without `merge` the files are read one after another. With `on_failure`, an error goes there
@@ -87,7 +87,7 @@ class _Run:
     stop: Event
 
 
-def _logs_in(folder: str, run: _Run) -> list["_File"]:
+def _logs_in(folder: str, run: _Run) -> list[_File]:
     files = [_File(each.path, run, found=True) for each in folders.files_in(folder, run.on_failure)]
     for file in files:
         if not file.is_capture:
@@ -151,7 +151,7 @@ class _File:
         named = self.found and folders.is_named_as_name_log(self.name)
         self.names_only = named and not has_flows(flows)
 
-    def read(self) -> Generator[Flows, None, None]:
+    def read(self) -> Generator[Flows]:
         try:
             yield from self._read(sampling=False)
         except FlowsieveError as error:
@@ -166,7 +166,7 @@ class _File:
             flows, self.name, first, from_capture=self.is_capture, names_only=self.names_only
         )
 
-    def _read(self, *, sampling: bool) -> Generator[Flows, None, None]:
+    def _read(self, *, sampling: bool) -> Generator[Flows]:
         # Not `sys.stdin`: Python aborts at exit if another thread is still waiting on that.
         is_standard = self.name == STANDARD_INPUT
         with open(0, "rb", closefd=False) if is_standard else opened(self.name) as source:

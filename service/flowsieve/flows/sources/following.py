@@ -41,7 +41,7 @@ def follow(
     stop: Event,
     saved: Mapping[str, str],
     on_failure: OnFailure,
-) -> Generator[Batch, None, None]:
+) -> Generator[Batch]:
     """Read the logs from the `saved` positions, and wait for more until `stop` is set."""
     with closing(Follower(paths, reader, saved, on_failure)) as follower:
         while not stop.is_set():
@@ -102,9 +102,9 @@ class _Log:
     key: str
     start: float
     names_only: bool
-    follower: "Follower"
+    follower: Follower
 
-    def read(self) -> Generator[Flows, None, None]:
+    def read(self) -> Generator[Flows]:
         return self.follower.read(self)
 
 
@@ -134,7 +134,7 @@ class Follower:
         self._reported: dict[str, float] = {}
         self.listing_seconds = 0.0
 
-    def catch_up(self) -> Generator[Batch, None, None]:
+    def catch_up(self) -> Generator[Batch]:
         """Read what the logs hold now, in time order."""
         began = time.thread_time()
         files = self._list()
@@ -241,7 +241,7 @@ class Follower:
         start = -math.inf if is_known else beginning.start
         return _Log(file, key, start, named and not has_flows(records), self)
 
-    def read(self, log: _Log) -> Generator[Flows, None, None]:
+    def read(self, log: _Log) -> Generator[Flows]:
         file = log.file
 
         def report(error: FlowsieveError) -> None:

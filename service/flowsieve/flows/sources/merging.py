@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Generator, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -23,20 +23,17 @@ class Log(Protocol):
     start: float
     """The time of its first record. It is opened when the others reach that time."""
 
-    def read(self) -> Generator[Flows, None, None]: ...
+    def read(self) -> Generator[Flows]: ...
 
 
-AnyLog = TypeVar("AnyLog", bound=Log)
-
-
-def in_time_order(logs: Sequence[AnyLog]) -> Generator[tuple[AnyLog, Flows | None], None, None]:
+def in_time_order[AnyLog: Log](logs: Sequence[AnyLog]) -> Generator[tuple[AnyLog, Flows | None]]:
     """None follows a log's last flows. Of logs at the same time, the earlier listed goes first.
 
     A log is asked for its next batch only after all of the one before has been taken.
     """
     waiting = [(log.start, index) for index, log in enumerate(logs)]
     heapq.heapify(waiting)
-    readers: dict[int, Generator[Flows, None, None]] = {}
+    readers: dict[int, Generator[Flows]] = {}
     unfinished: dict[int, tuple[Flows, Floats, int]] = {}
     try:
         while waiting:

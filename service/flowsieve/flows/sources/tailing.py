@@ -167,7 +167,7 @@ class Tail:
 
     def read(
         self, reader: Callable[[], Reader], on_failure: OnFailure, *, complete: bool
-    ) -> Generator[Flows, None, None]:
+    ) -> Generator[Flows]:
         position = self.position
         before, lines = self._at_position()
         if before is None and self._is_shorter_copy():

@@ -5,17 +5,12 @@ from contextlib import closing, suppress
 from queue import Empty, Queue
 from threading import Event, Thread
 from time import monotonic
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 _QUIET_SECONDS = 1.0
 _PATIENCE_SECONDS = 5.0
 
 
-def read_ahead(
-    sources: Sequence[Generator[Item, None, None]], stop: Event
-) -> Generator[Item | None, None, None]:
+def read_ahead[Item](sources: Sequence[Generator[Item]], stop: Event) -> Generator[Item | None]:
     """Give the items of all sources as they come, and None after each quiet second.
 
     Closing this sets `stop`, which must end any source that waits for input.
@@ -23,7 +18,7 @@ def read_ahead(
     items: Queue[tuple[Item] | BaseException | None] = Queue(maxsize=1)
     abandoned = Event()
 
-    def pump(source: Generator[Item, None, None]) -> None:
+    def pump(source: Generator[Item]) -> None:
         try:
             with closing(source):
                 for item in source:

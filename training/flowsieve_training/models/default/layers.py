@@ -53,7 +53,7 @@ class Weights:
         return cls(ramps, tuple(dense))
 
     @classmethod
-    def from_network(cls, network: "keras.Model") -> Self:
+    def from_network(cls, network: keras.Model) -> Self:
         ramps, *dense = (tuple(each.get_weights()) for each in network.layers if each.weights)
         return cls(ramps, tuple(dense))
 
@@ -116,7 +116,7 @@ def random_weights(ramps: Layer, widths: tuple[int, ...], random: np.random.Gene
     return Weights(ramps, dense)
 
 
-def build_network(weights: Weights) -> "keras.Model":
+def build_network(weights: Weights) -> keras.Model:
     """Make the Keras network, which takes the scaler's output and gives logits."""
     import keras  # reading and writing the graph needs no TensorFlow
 

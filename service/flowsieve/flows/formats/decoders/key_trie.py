@@ -54,7 +54,7 @@ class _Arrays(NamedTuple):
 class Decoded(NamedTuple):
     """Records that the loop has read, with a column for each field of any known key sequence."""
 
-    trie: "KeyTrie"
+    trie: KeyTrie
     data: Bytes
     numbers: Floats
     spans: Integers
@@ -150,7 +150,7 @@ class KeyTrie:
                 self._publish(sum(len(step.key) + 1 for step in steps))
         return True
 
-    def _steps(self, key_set: KeySet, outline: Sequence["_Token"]) -> list[_Step] | None:
+    def _steps(self, key_set: KeySet, outline: Sequence[_Token]) -> list[_Step] | None:
         names = tuple(token.name for token in outline if token.name is not None)
         found = locate(self._plan.fields, key_set.keys)
         # The names differ if a field comes both dotted and nested.

@@ -6,7 +6,6 @@ import struct
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +40,6 @@ _SET_OVERHEAD = 400
 _FAULTS = (ValueError, IndexError, struct.error)
 
 log = logging.getLogger(__name__)
-Key, Value = TypeVar("Key"), TypeVar("Value")
 
 
 @dataclass(eq=False, slots=True)
@@ -279,7 +277,9 @@ def _sets(datagram: bytes, at: int, end: int) -> Iterator[tuple[int, bytes]]:
         at += length
 
 
-def _remember(table: OrderedDict[Key, Value], key: Key, value: Value, most: int) -> None:
+def _remember[Key, Value](
+    table: OrderedDict[Key, Value], key: Key, value: Value, most: int
+) -> None:
     table[key] = value
     table.move_to_end(key)
     if len(table) > most:

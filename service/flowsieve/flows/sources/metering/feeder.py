@@ -132,7 +132,7 @@ def _in_time_order(frames: Iterable[Frame]) -> Iterator[Frame]:
                 held.sort(key=itemgetter(0))
                 early, held, size = held[: len(held) // 2], held[len(held) // 2 :], 0
                 yield from early
-    except (EOFError, UnreadableInputError):
+    except EOFError, UnreadableInputError:
         yield from sorted(held, key=itemgetter(0))
         raise
     yield from sorted(held, key=itemgetter(0))
