@@ -117,8 +117,8 @@ def labelled(data, work):
                 (
                     f"{name}, {mix}",
                     f"{change(was[2], now[2])} ({percent(best.min())} at worst)",
-                    *map(change, was[:2], now[:2]),
-                    *map(change, home_was[:2], home_now[:2]),
+                    *map(change, was[:2], now[:2], strict=True),
+                    *map(change, home_was[:2], home_now[:2], strict=True),
                 )
             )
     header = ("Left out", "Recall at 1% false positives", "Recall", "False positives")
@@ -188,7 +188,8 @@ def next_day_line(name, first, later, planted, work, home=(), *, trust_log=False
 
 def next_day(data, work):
     """An invented office's two days, and real captures cut in two by time."""
-    lines = []
+    days = [office.write_log(work / f"{day}.csv", office.ordinary_day(day)) for day in (0, 1)]
+    lines = [next_day_line("Invented office", *days, office.attacks(1), work)]
     halves = [work / "first.parquet", work / "later.parquet"]
     for name, trust_log in CAPTURES:
         capture = data.parent / "networks" / f"{name}.parquet"
@@ -203,8 +204,6 @@ def next_day(data, work):
         }
         home = catalogue_entry(capture)["home"]
         lines.append(next_day_line(name, *halves, planted, work, home, trust_log=trust_log))
-    days = [office.write_log(work / f"{day}.csv", office.ordinary_day(day)) for day in (0, 1)]
-    lines.append(next_day_line("Invented office", *days, office.attacks(1), work))
     header = ("Log", "Later alerts", "Later flows called attacks", "Of 6 planted attacks, found")
     return Figures("The next day", (*header, "Estimated loss"), lines)
 

@@ -18,10 +18,10 @@ from flowsieve_training.core.task import Part
 _SIMULATED_SITES, _PLANTINGS, _MOST_PLANTED_AMONG = 10, 6, 300_000
 _OLDEST, _YOUNGEST = 30, 0.5
 _MOST_OTHER_HOSTS = 4
-_LEAST_CHANGE, _MOST_CHANGE = 1.7, 12
+_RANGE_OF_CHANGE = 7
 
 # These grow for as long as the context runs, and the next ones until they level off.
-_AGES = ("calls", "steady_calls", "conversation_age", "service_age", "port_age")
+_AGES = ("calls", "steady_calls", "conversation_age", "service_age", "port_age", "site_age")
 _DAILY = ("flows_a_day", "bytes_out_a_day", "bytes_back_a_day")
 _OF_THE_HOST = (
     *("source_flows_an_hour", "source_failed_share", "source_new_failures_a_day"),
@@ -69,8 +69,9 @@ class Variations:
         self._multiply(rows, _AGES, older)
         self._multiply(rows, _DAILY, older**0.25)
         self._multiply(rows, ("source_age_at_first_contact",), older)
-        for names in (_SIZES_OUT, _SIZES_BACK, ("duration",)):
-            self._multiply(rows, names, self._factors(count, 0.95, 1.05))
+        self._make_older(rows, "site_age", self._half(count))
+        for sizes in (_SIZES_OUT, _SIZES_BACK, ("duration",)):
+            self._multiply(rows, sizes, self._factors(count, 0.95, 1.05))
         return rows
 
     def as_it_spreads(self, rows: Matrix) -> Matrix:
@@ -78,12 +79,11 @@ class Variations:
         rows, later = rows.copy(), self._half(len(rows))
         others = later * self._random.integers(1, _MOST_OTHER_HOSTS + 1, len(rows))
         rows[:, self._columns(_CLIENTS)] += others[:, None].astype(np.float32)
-        earlier = later * self._factors(len(rows), HOUR, _OLDEST * DAY)
-        rows[:, self._columns(("service_age",))] += earlier[:, None].astype(np.float32)
+        self._make_older(rows, "service_age", later)
         return rows
 
-    def of_other_software(self, rows: Matrix) -> Matrix:
-        """Behaviour of the same kind at another pace or size, or with a lone, unknown peer."""
+    def of_other_software(self, rows: Matrix, least: float) -> Matrix:
+        """The like with a lone, unknown peer, or with a pace or size `least` times off."""
         rows, count = rows.copy(), len(rows)
         is_known = (self._largest(rows, _CLIENTS[:1]) >= 3) | (self._largest(rows, _REPUTATION) > 0)
         lone = is_known & self._half(count)
@@ -91,17 +91,23 @@ class Variations:
         rows[clients] = np.minimum(rows[clients], 1)
         rows[np.ix_(lone, self._columns(_REPUTATION))] = 0
         paced = self._half(count) & (self._largest(rows, ("calls",)) >= 3)
-        pace = self._changes(paced)
+        pace = self._changes(paced, least)
         self._multiply(rows, ("call_interval",), pace)
         self._multiply(rows, _RATES, 1 / pace)
         resized = self._half(count) | ~(lone | paced)
         outward = self._half(count)
-        self._multiply(rows, _SIZES_OUT, self._changes(resized & (outward | self._half(count))))
-        self._multiply(rows, _SIZES_BACK, self._changes(resized & ~outward))
+        self._multiply(
+            rows, _SIZES_OUT, self._changes(resized & (outward | self._half(count)), least)
+        )
+        self._multiply(rows, _SIZES_BACK, self._changes(resized & ~outward, least))
         return rows
 
-    def _changes(self, chosen: np.ndarray) -> np.ndarray:
-        factors = self._factors(len(chosen), _LEAST_CHANGE, _MOST_CHANGE)
+    def _make_older(self, rows: Matrix, name: str, chosen: np.ndarray) -> None:
+        seconds = chosen * self._factors(len(rows), HOUR, _OLDEST * DAY)
+        rows[:, self._columns((name,))] += seconds[:, None].astype(np.float32)
+
+    def _changes(self, chosen: np.ndarray, least: float) -> np.ndarray:
+        factors = self._factors(len(chosen), least, least * _RANGE_OF_CHANGE)
         return np.where(chosen, np.where(self._half(len(chosen)), factors, 1 / factors), 1)
 
     def _factors(self, count: int, low: float, high: float) -> np.ndarray:

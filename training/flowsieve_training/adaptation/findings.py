@@ -42,7 +42,7 @@ class Change(BaseModel):
     after: float
 
     @classmethod
-    def of(cls, judged: Judged, rows: Mask | slice = slice(None)) -> "Change | None":
+    def of(cls, judged: Judged, rows: Mask | slice = slice(None)) -> Change | None:
         """Give the share of these rows that are called attacks."""
         before, after = judged.before[rows], judged.after[rows]
         if not len(before):

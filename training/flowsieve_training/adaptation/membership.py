@@ -55,7 +55,8 @@ def in_conversations_of(traffic: Traffic, chosen: Mask) -> Mask:
 def is_relayed(traffic: Traffic) -> Mask:
     """A resolver, or what may be a proxy, stands for any number of real destinations."""
     flows, judged = traffic.flows, traffic.judged
-    to_proxy = judged["port_is_web"] & flows["destination_is_home"] & (flows["name"] == 0)
+    to_proxy = judged["port_is_web"] | judged["port_is_proxy"]
+    to_proxy &= flows["destination_is_home"] & (flows["name"] == 0)
     relayed: Mask = judged["port_is_dns"] | to_proxy
     return relayed
 

@@ -21,6 +21,8 @@ FOLDS = 3
 _FEWEST_DRAWS, _MOST_DRAWS, _DRAWS_PER_FLOW = 150_000, 1_000_000, 4
 _BEHAVIOUR_DRAWS = 400_000
 _CROSSED_ROWS = _VARIED_ROWS = 40_000
+# A lesson reaches to about this factor in pace and size: less far if it excuses than if it accuses.
+_SOFTWARE_VARIES, _ATTACKS_VARY = 1.7, 4
 _MOST_LOG_ROWS = 100_000
 _LEEWAY = 0.1
 _NEW_CLASS_HANDICAP = 3
@@ -40,7 +42,7 @@ class TrainingData:
     simulated: Part
     """For a behaviour model: further attacks and benign flows, whose answers must not change."""
 
-    def scaled(self, bundle: Bundle) -> "TrainingData":
+    def scaled(self, bundle: Bundle) -> TrainingData:
         def scale(part: Part) -> Part:
             return Part(bundle.scaler(part.features), part.labels)
 
@@ -64,7 +66,9 @@ def tune_binary(
     random = np.random.default_rng(seed)
     log, labelled, replay = data.log, data.labelled, data.replay
     by_behaviour = bundle.manifest.reads_context
-    draws = _BEHAVIOUR_DRAWS if by_behaviour else _draws(len(log) + len(labelled))
+    draws = _draws(len(log) + len(labelled))
+    if by_behaviour:
+        draws = _BEHAVIOUR_DRAWS * (2 if labelled.labels.any() else 1)
     tuner = FineTuner(weights, "binary", draws, seed, whole=by_behaviour)
     groups = _behaviour_groups if by_behaviour else _binary_groups
     parts = (log, labelled.features, replay.features)
@@ -142,7 +146,7 @@ def _behaviour_groups(
         """Those that were barely found get a margin, or chance alone would lose many."""
         group = unchanged(features, share)
         found = group.targets >= bundle.manifest.thresholds.attack
-        return replace(group, targets=group.targets + found * (1 - group.targets) / 2)
+        return replace(group, targets=np.where(found, (1 + group.targets) / 2, group.targets))
 
     labelled, vary = data.labelled, Variations(bundle.manifest.inputs, random)
     benign = np.vstack([data.log, labelled.features[labelled.labels == 0]])
@@ -160,10 +164,10 @@ def _behaviour_groups(
     return [
         with_label(_at_most(mistaken, _MOST_LOG_ROWS, random), 0, 1.5),
         with_label(later(mistaken), 0, 2),
-        unchanged(vary.of_other_software(later(mistaken)), 3),
+        unchanged(vary.of_other_software(later(mistaken), _SOFTWARE_VARIES), 3),
         with_label(_at_most(taught, _MOST_LOG_ROWS, random), 1, 1),
-        with_label(vary.as_it_spreads(later(missed)), 1, 2),
-        unchanged(vary.of_other_software(later(missed)), 1),
+        with_label(vary.as_it_spreads(later(missed)), 1, 5),
+        unchanged(vary.of_other_software(later(missed), _ATTACKS_VARY), 0.5),
         unchanged(plain, 1.5),
         unchanged(later(plain), 0.5),
         unchanged(_at_most(data.set_aside, _MOST_LOG_ROWS, random), 1),

@@ -46,7 +46,8 @@ def _by_behaviour(log: Traffic, hostile: Mask) -> Mask:
     keys = conversation_keys(flows)
     repeated, counts = np.unique(keys[lonely & doubtful], return_counts=True)
     leads = doubtful & np.isin(keys, repeated[counts >= REPEATED_FLOWS])
-    return in_conversations_of(log, hostile) | by_attackers | probes | leads
+    aside: Mask = in_conversations_of(log, hostile) | by_attackers | probes | leads
+    return aside
 
 
 def _from_attackers(log: Traffic, hostile: Mask) -> Mask:
