@@ -43,6 +43,8 @@ class Outcome(BaseModel):
     """These two are for each stage."""
     budget_limited: bool
     bfloat16: bool
+    device: str
+    seconds: float
     cpu_seconds: float
     flows_per_cpu_second: float
     rmse_gap: float | None

@@ -10,16 +10,17 @@ import argparse
 import fnmatch
 import shutil
 import sys
-import time
+import traceback
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 from benchmarks.papers import outcomes, runs
 from benchmarks.papers.outcomes import Outcome, Scores, outcome_path
 
-from flowsieve.errors import FlowsieveError
 from flowsieve_training.balancing.filters import Deduplicate, LocalOutliers
 from flowsieve_training.core.registry import Choice
 from flowsieve_training.core.task import Part
@@ -29,6 +30,7 @@ from flowsieve_training.datasets.sampling import distinct_rows, sample_rows
 from flowsieve_training.datasets.split import Split, SplitSettings, split_rows
 from flowsieve_training.evaluation.scoring import evaluate
 from flowsieve_training.experiments.comparison import measure
+from flowsieve_training.models.keras_runtime import device_name
 from flowsieve_training.plugins import MODELS
 from flowsieve_training.recipe import Recipe, load_recipe
 from flowsieve_training.training import Run, train
@@ -41,8 +43,9 @@ def rows_of(folder: Path) -> LabelledFlows:
     return read_rows(Choice(name="auto"), [folder])
 
 
-def recipe_of(job: runs.Job, seed: int, bfloat16: bool) -> Recipe:
-    changes = {**job.settings, "seed": seed, "time_budget": job.budget, "budget_clock": "cpu"}
+def recipe_of(job: runs.Job, seed: int, bfloat16: bool, budget: float) -> Recipe:
+    clock = "cpu" if device_name() == "the CPU" else "wall"
+    changes = {**job.settings, "seed": seed, "time_budget": budget, "budget_clock": clock}
     if job.outliers_first:
         changes["steps.lof.enabled"] = False
     recipe = load_recipe(job.recipe).overridden(changes)
@@ -60,9 +63,22 @@ def run_job(job: runs.Job, seed: int, args: argparse.Namespace) -> Outcome:
     else:
         split = split_rows(rows, SplitSettings())
     bundle = args.work / f"{job.data}-{job.name}-{seed}"
-    outcome = outcome_of(train(recipe_of(job, seed, args.bfloat16), split, bundle), others)
+    recipe = recipe_of(job, seed, args.bfloat16, args.budget)
+    outcome = outcome_of(train(recipe, split, bundle), others)
     shutil.rmtree(bundle)
     return outcome
+
+
+def run_and_save(job: runs.Job, seed: int, args: argparse.Namespace) -> bool:
+    name = f"{job.data}/{job.name}, seed {seed}"
+    try:
+        outcome = run_job(job, seed, args)
+    except Exception:  # the other runs go on
+        print(f"{name} failed:\n{traceback.format_exc()}", flush=True)
+        return False
+    outcome.save(outcome_path(args.out, job.data, job.name, seed))
+    print(f"{name}: {outcome.epochs} epochs in {outcome.seconds:.0f} s", flush=True)
+    return True
 
 
 def without_outliers(rows: LabelledFlows) -> tuple[Split, LabelledFlows]:
@@ -110,18 +126,24 @@ def outcome_of(run: Run, others: dict[str, LabelledFlows], *, with_gap: bool = F
         training_rows=[sum(stage.counts_after.values()) for stage in stages],
         budget_limited=trained.budget_limited,
         bfloat16=bool(trained.recipe.binary.model.settings.get("bfloat16")),
+        device=device_name(),
+        seconds=trained.seconds,
         cpu_seconds=trained.cpu_seconds,
         flows_per_cpu_second=measured.flows_per_cpu_second,
         rmse_gap=measured.rmse_gap,
     )
 
 
-def is_due(job: runs.Job, seed: int, out: Path) -> bool:
-    """Only a quick run is repeated with further seeds."""
-    if outcome_path(out, job.data, job.name, seed).exists():
-        return False
-    first = outcomes.load(outcome_path(out, job.data, job.name))
-    return not seed or bool(first and first.cpu_seconds < runs.MORE_SEEDS_BELOW)
+def due(args: argparse.Namespace) -> list[tuple[runs.Job, int]]:
+    """Give the unfinished runs, by seed and then in the order of the patterns."""
+    found = {
+        outcome_path(args.out, job.data, job.name, seed): (job, seed)
+        for seed in args.seeds
+        for pattern in args.only
+        for job in runs.JOBS
+        if fnmatch.fnmatch(f"{job.data}/{job.name}", pattern)
+    }
+    return [each for path, each in found.items() if not path.exists()]
 
 
 def main() -> None:
@@ -132,27 +154,16 @@ def main() -> None:
     add("--work", type=Path, default=Path("build/papers"), help="for checkpoints")
     add("--only", nargs="*", default=["*"], help="such as 'kdd99/*' or 'grid/AE1'")
     add("--bfloat16", action="store_true", help="quicker on a processor that has it")
+    add("--seeds", type=int, nargs="+", default=runs.SEEDS)
+    add("--budget", type=float, default=runs.BUDGET, help="seconds for each run")
+    add("--processes", type=int, default=1, help="runs at a time; they can share a GPU")
     args = parser.parse_args()
-
-    def wanted(name: str) -> bool:
-        return any(fnmatch.fnmatch(name, pattern) for pattern in args.only)
-
-    failed = False
-    for seed in runs.SEEDS:
-        for job in runs.JOBS:
-            name = f"{job.data}/{job.name}"
-            if not (wanted(name) and is_due(job, seed, args.out)):
-                continue
-            print(f"{name}, seed {seed}: starts at {time.process_time():.0f} CPU s", flush=True)
-            try:
-                run_job(job, seed, args).save(outcome_path(args.out, job.data, job.name, seed))
-            except FlowsieveError as error:
-                print(f"{name} failed: {error}", flush=True)
-                failed = True
+    with ProcessPoolExecutor(args.processes, get_context("spawn")) as pool:
+        started = [pool.submit(run_and_save, job, seed, args) for job, seed in due(args)]
     for reduction in runs.SELECTIONS | runs.AUTOENCODERS:
-        if wanted(f"grid/{reduction}"):
+        if any(fnmatch.fnmatch(f"grid/{reduction}", pattern) for pattern in args.only):
             run_grid_row(reduction, args)
-    sys.exit(failed)
+    sys.exit(not all(each.result() for each in started))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The runs behind docs/papers.md, the most useful first, each with a budget in CPU seconds."""
+"""The runs behind docs/papers.md."""
 
 import tomllib
 from collections.abc import Mapping
@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from flowsieve_training.recipe import BUILT_IN
 
-FULL_BUDGET = 1200
-ABLATION_BUDGET = 120
+BUDGET = 1200
+"""Seconds: of CPU time, or on a GPU of wall time."""
 SEEDS = (0, 1, 2)
-MORE_SEEDS_BELOW = 300
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,6 @@ class Job:
     """The paper's accuracy in per cent: of stage 1, then of stage 2, or its only figure."""
     settings: Mapping[str, object] = field(default_factory=dict)
     variant: str = ""
-    budget: float = FULL_BUDGET
     outliers_first: bool = False
     """Use Kamal and Mashaly's protocol, which removes outliers before it splits."""
 
@@ -51,7 +49,10 @@ PUBLISHED = (
     Job(IOT, "hactd-net", "99.85"),
     Job(IOT, "trbm-net", "99.72"),
 )
-TUNED = tuple(replace(job, recipe=f"{job.recipe}-tuned", settings={}) for job in PUBLISHED)
+TUNED = tuple(
+    replace(job, recipe=f"{job.recipe.removesuffix('-iot')}-tuned", settings={})
+    for job in PUBLISHED
+)
 REFERENCES = (
     *(Job(data, "default") for data in DATA_SETS),
     *(
@@ -60,39 +61,43 @@ REFERENCES = (
     ),
 )
 
-_SMALL_NETWORK = {"name": "mlp", "sizes": [128, 64], "epochs": 40, "schedule": "plateau"}
+_SMALL_NETWORK = {
+    "name": "mlp",
+    "sizes": [128, 64],
+    "epochs": 40,
+    "batch_size": 256,
+    "learning_rate": 0.003,
+    "schedule": "plateau",
+}
 
 
-def _off(*steps: str) -> dict[str, object]:
-    return {f"{step}.enabled": False for step in steps}
-
-
-def _ablation(data: str, recipe: str, variant: str, settings: Mapping[str, object] = {}) -> Job:
+def _ablation(data: str, recipe: str, variant: str, settings: Mapping[str, object]) -> Job:
     """Train a small network after the recipe's steps, which shows quickly what they cost."""
-    settings = {"both.model": _SMALL_NETWORK, **settings}
-    return Job(data, recipe, "-", settings, f"mlp-{variant}".rstrip("-"), ABLATION_BUDGET)
+    settings = {**settings, "both.model": _SMALL_NETWORK}
+    return Job(data, recipe, "-", settings, f"mlp-{variant}".rstrip("-"))
 
 
-_BY_WEIGHTS = {"both.steps": [{"name": "class-weights", "power": 0.5}]}
-ABLATIONS = (
-    _ablation("kdd99", "emlp-cnn", ""),
-    _ablation("kdd99", "emlp-cnn-tuned", ""),
-    _ablation("nsl-kdd", "transformer-cnn-lstm", "", _BRIEF_ENSEMBLE),
-    _ablation("nsl-kdd", "transformer-cnn-lstm-tuned", ""),
-    _ablation(CIC, "trbm-net", ""),
-    _ablation(CIC, "trbm-net-tuned", ""),
-    _ablation(
-        CIC, "trbm-net-tuned", "oversampled", {"binary.steps.borderline-smote.enabled": True}
-    ),
-    _ablation(CIC, "trbm-net-tuned", "min-max", {"steps.standardise": {"name": "min-max"}}),
-    _ablation(CIC, "hactd-net", ""),
-    _ablation(CIC, "hactd-net-tuned", ""),
-    _ablation(IOT, "transformer-dnn-iot", ""),
-    _ablation(IOT, "transformer-dnn-iot-tuned", ""),
-    _ablation(CIC, "transformer-dnn", ""),
-    _ablation(CIC, "transformer-dnn-tuned", ""),
-    _ablation(CIC, "transformer-dnn-tuned", "no-logarithm", _off("steps.log-skewed")),
-    _ablation(CIC, "trbm-net-tuned", "weights", _BY_WEIGHTS),
+def _scaled_by(*steps: str) -> dict[str, object]:
+    first = ("drop-constant", "deduplicate", "impute")
+    return {"steps": [{"name": name} for name in (*first, *steps)]}
+
+
+_NO_STAGE_STEPS: dict[str, object] = {"both.steps": []}
+_LOGARITHM = _scaled_by("log-skewed", "one-hot", "standardise")
+# Each variant changes the published recipe more than the one before.
+_VARIANTS: dict[str, Mapping[str, object]] = {
+    "": {},
+    "1-no-stage-steps": _NO_STAGE_STEPS,
+    "2-logarithm": _NO_STAGE_STEPS | _LOGARITHM,
+    "3-quantiles": _NO_STAGE_STEPS | _scaled_by("quantiles", "one-hot", "standardise"),
+}
+ABLATIONS = tuple(
+    _ablation(job.data, job.recipe, variant, {**job.settings, **change})
+    for job in PUBLISHED
+    if not job.recipe.startswith("autoencoder-cnn")  # Its steps are Transformer-DNN's.
+    for variant, change in _VARIANTS.items()
+    # From here on, one data set's variants are the same for every paper.
+    if variant < "2" or not job.recipe.endswith("-net")
 )
 
 # The baselines get the hybrids' steps for this data set.

@@ -100,7 +100,9 @@ def test_a_tuned_recipe_keeps_the_published_network_and_its_steps_fit(name, tabl
     tuned, published = load_recipe(name), load_recipe(name.removesuffix("-tuned"))
     for stage in ("binary", "multiclass"):
         models = [MODELS.build(getattr(each, stage).model) for each in (tuned, published)]
-        assert models[0].model_copy(update={"batch_size": models[1].batch_size}) == models[1]
+        training = {"batch_size", "dropout", "epochs", "learning_rate", "patience", "schedule"}
+        assert type(models[0]) is type(models[1])
+        assert models[0].model_dump(exclude=training) == models[1].model_dump(exclude=training)
     quick = {"both.model": {"name": "decision-tree"}, "epochs": 1}
     recipe = shrunk(tuned).overridden(quick)
     assert fit(recipe, read_split(recipe.data, recipe.split, [table])).parameters
@@ -113,4 +115,4 @@ def test_every_model_is_in_some_recipe():
 def test_every_queued_run_has_a_valid_recipe_and_a_name_of_its_own():
     assert len({(job.data, job.name) for job in JOBS}) == len(JOBS)
     for job in JOBS:
-        assert recipe_of(job, seed=1, bfloat16=True).resolved().time_budget == job.budget
+        assert recipe_of(job, seed=1, bfloat16=True, budget=9).resolved().time_budget == 9

@@ -109,3 +109,9 @@ def test_regression_copes_with_a_column_that_repeats_another():
     doubled = np.column_stack([features, features[:, 0] * 2])
     kept = step("regression-p-value", below=0.001).choose(task_of(doubled, labels))
     assert kept.tolist() == [0, 2]
+
+
+def test_quantiles_space_values_by_rank_and_leave_words_alone():
+    task = task_of([[1, 0], [2, 1], [3, 2], [1e6, 2]], columns=MIXED)
+    rows = applied(step("quantiles").fit(task), [[-5, 0], [2, 1], [2.5, 2], [1e6, -1], [1e9, 0]])
+    np.testing.assert_allclose(rows, [[0, 0], [0.25, 1], [0.375, 2], [0.75, -1], [0.75, 0]])

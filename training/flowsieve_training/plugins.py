@@ -16,6 +16,7 @@ STEPS: Registry[Step] = Registry(
         "min-max": "preprocessing.scaling:MinMax",
         "standardise": "preprocessing.scaling:Standardise",
         "log-skewed": "preprocessing.scaling:LogSkewed",
+        "quantiles": "preprocessing.scaling:Quantiles",
         "deduplicate": "balancing.filters:Deduplicate",
         "z-score-outliers": "balancing.filters:ZScoreOutliers",
         "lof": "balancing.filters:LocalOutliers",

@@ -39,5 +39,10 @@ def plateau_rate(initial: float, curves: Curves) -> float:
     return rate
 
 
+def cosine_rate(initial: float, epochs: int, curves: Curves) -> float:
+    """Lower the rate along half a cosine, which reaches zero after the last epoch."""
+    return initial * (1 + math.cos(math.pi * len(_losses(curves)) / epochs)) / 2
+
+
 def _losses(curves: Curves) -> Sequence[float]:
     return curves.get("val_loss", curves.get("loss", ()))

@@ -4,9 +4,10 @@ import numpy as np
 from pydantic import Field
 from scipy.stats import skew
 
-from flowsieve.arrays import Floats
+from flowsieve.arrays import Floats, Matrix
 from flowsieve.schema import Input
 from flowsieve_training.core.graphs import GraphBuilder
+from flowsieve_training.core.registry import RecipeError
 from flowsieve_training.core.steps import ColumnStep, Transform
 from flowsieve_training.core.task import Task
 
@@ -47,6 +48,43 @@ class LogSkewed(ColumnStep):
         logged = graph.op("Mul", size, graph.op("Sign", graph.input))
         result = graph.op("Where", np.array(skewed), logged, graph.input)
         return Transform(graph.finish(result, len(skewed)), task.columns)
+
+
+class Quantiles(ColumnStep):
+    """Replace each number by its rank among the training values, between 0 and 1.
+
+    Close values that are common, such as two window sizes, end far apart.
+    """
+
+    knots: int = Field(64, ge=2, description="Ranks are interpolated between so many values.")
+    power: float = Field(0.5, ge=0, le=1, description="A value counts as its repeats to this.")
+
+    def fit(self, task: Task) -> Transform:
+        if np.isnan(task.train.features).any():
+            raise RecipeError("blank cells reach `quantiles`: put the `impute` step before it")
+        starts, widths, rises = np.stack([self._pieces(each) for each in task.train.features.T], 1)
+        graph = GraphBuilder(len(task.columns))
+        beyond = graph.op("Sub", graph.op("Unsqueeze", graph.input, [2]), starts)
+        covered = graph.op("Clip", graph.op("Div", beyond, widths), 0.0, 1.0)
+        ranks = graph.op("ReduceSum", graph.op("Mul", covered, rises), [2], keepdims=0)
+        is_number = np.array([column.vocabulary is None for column in task.columns])
+        result = graph.op("Where", is_number, ranks, graph.input)
+        return Transform(graph.finish(result, len(task.columns)), task.columns)
+
+    def _pieces(self, column: Matrix) -> Floats:
+        """Give the start, width and rise of each straight piece. Spare ones do not rise."""
+        values, repeats = np.unique(column, return_counts=True)
+        weights = repeats**self.power
+        ends = np.cumsum(weights) / weights.sum()
+        chosen = np.searchsorted(ends[:-1], np.linspace(0, 1, self.knots))
+        chosen = np.unique(chosen) if len(values) > self.knots else np.arange(len(values))
+        knots, ranks = (
+            values[chosen].astype(np.float64),
+            (ends - weights / weights.sum() / 2)[chosen],
+        )
+        pieces = np.tile([[0.0], [1.0], [0.0]], self.knots - 1)
+        pieces[:, : len(knots) - 1] = knots[:-1], np.diff(knots), np.diff(ranks)
+        return pieces
 
 
 def _rescaled(task: Task, origin: Floats, unit: Floats, ends: tuple[float, float]) -> Transform:

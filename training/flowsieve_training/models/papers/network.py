@@ -1,6 +1,7 @@
 """What the papers' networks share: Adam, a rate schedule, and a sigmoid or softmax output."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
@@ -13,14 +14,14 @@ from flowsieve_training.core.task import Task
 from flowsieve_training.datasets.sampling import distinct_rows
 from flowsieve_training.models.keras_loop import Examples, Trainer, shuffled_batches
 from flowsieve_training.models.keras_runtime import network_graph, predict, start_seeded
-from flowsieve_training.models.schedules import plateau_rate
+from flowsieve_training.models.schedules import Curves, cosine_rate, plateau_rate
 
 
 class Network(Model):
     epochs: PositiveInt = 50
     batch_size: PositiveInt = 128
     learning_rate: float = Field(0.001, gt=0)
-    schedule: Literal["constant", "plateau", "exponential"] = "constant"
+    schedule: Literal["constant", "plateau", "exponential", "cosine"] = "constant"
     dropout: float = Field(0, ge=0, lt=1)
     patience: int = Field(10, ge=0, description="Stop after so many epochs without a gain.")
     xla: bool = Field(False, description="Compile each update with XLA.")
@@ -44,6 +45,10 @@ class Network(Model):
         rate = self.learning_rate
         if self.schedule == "exponential":
             rate = keras.optimizers.schedules.ExponentialDecay(rate, 10_000, 0.9)
+        by_epoch: dict[str, Callable[[Curves], float]] = {
+            "plateau": partial(plateau_rate, self.learning_rate),
+            "cosine": partial(cosine_rate, self.learning_rate, self.epochs),
+        }
         losses = keras.losses
         return Trainer(
             self.build(width, outputs, "mixed_bfloat16" if self.bfloat16 else "float32"),
@@ -52,7 +57,7 @@ class Network(Model):
             self.epochs,
             keep_best=True,
             patience=self.patience,
-            learning_rate=partial(plateau_rate, rate) if self.schedule == "plateau" else None,
+            learning_rate=by_epoch.get(self.schedule),
             xla=self.xla,
         )
 
