@@ -1,7 +1,8 @@
 """Score the behaviour model on real networks, each with a bundle that never trained on its site.
 
-It trains one bundle for each site that may be trained on, and keeps them in --bundles. The other
-captures are scored with the shipped bundle. The scoring is that of ../shared/tools.
+The sites that may be trained on are dealt into folds. It trains one bundle without each fold, and
+keeps them in --bundles. The other captures are scored with the shipped bundle. The scoring is that
+of ../shared/tools.
 """
 
 import argparse
@@ -21,15 +22,16 @@ from flowsieve_training.training import train
 LABELS = ("benign", "scan", "brute-force", "botnet")
 
 
-def train_without_each_site(networks, catalogue, bundles):
+def train_without_each_fold(networks, catalogue, bundles, folds):
     """Give the bundle for each capture that the shipped one has trained on."""
     sites = defaultdict(list)
     for capture in catalogue:
         if capture["may_train"]:
             sites[capture["network"].partition(":")[0]].append(capture["name"])
     recipe, rows, found = load_recipe("portable"), None, {}
-    for names in sites.values():
-        folder = bundles / f"without-{names[0]}" / "portable"
+    for fold in range(min(folds, len(sites))):
+        names = [name for site in list(sites.values())[fold::folds] for name in site]
+        folder = bundles / f"without-fold-{fold + 1}-of-{folds}" / "portable"
         if not (folder / "manifest.json").exists():
             rows = rows or read_rows(recipe.data, [networks])
             kept = ~np.isin(rows.source_names, names)[rows.sources]
@@ -77,10 +79,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path, help="the folder with networks/ and tools/")
     parser.add_argument("--bundles", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--folds", type=int, default=3)
     args = parser.parse_args()
     networks = args.shared / "networks"
     catalogue = json.loads((networks / "catalogue.json").read_text())
-    bundles = train_without_each_site(networks, catalogue, args.bundles)
+    bundles = train_without_each_fold(networks, catalogue, args.bundles, args.folds)
     score = runpy.run_path(args.shared / "tools/score_networks.py")["score"]
     for title, sensor_files in (("Flows alone", False), ("With the sensors' own files", True)):
         results = []

@@ -64,6 +64,8 @@ def run(detector, hosts, feed, options):
         ordinary["start"] -= number * DAY
     rows = exported(join([*earlier, day]), feed, options.late, options.by_end)
     pipeline, alerts, flagged, began = Pipeline(detector), {}, 0, time.process_time()
+    lost = Counter()
+    pipeline.state.on_commit = lambda commit: lost.update(commit.forgotten + commit.uncounted)
     for table in batches(office, rows, feed, options.spoofed):
         flagged += len(pipeline.classify(table).attack_rows)
         alerts |= {each["id"]: each for each in pipeline.commit()}
@@ -74,8 +76,7 @@ def run(detector, hosts, feed, options):
     )
     report(attacks, list(alerts.values()), pipeline.leads(), options.show)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    forgotten = pipeline.state.context.forgotten + pipeline.state.tracker.uncounted
-    print(f"  peak memory {peak:,.0f} MB, with the generator; not counted: {dict(forgotten)}")
+    print(f"  peak memory {peak:,.0f} MB, with the generator; not counted: {dict(lost)}")
 
 
 def main():

@@ -11,7 +11,7 @@ from tests.support.exporters import to_csv, to_ndjson
 from tests.support.office import FILES, Office
 from tests.support.office_attacks import beacon, guessing, port_scan, slow_scan, sweep
 from tests.support.office_records import HOUR, MINUTE, table_of
-from tests.support.office_runs import alerts_of, pieces, run, scores_of
+from tests.support.office_runs import alerts_of, pieces, scores_of
 from tests.support.server import running_server
 from tests.support.traffic import CLIENT, SERVER, START, SYN, detector, families_and_hosts, outline
 from tests.support.traffic import port_scan as scan_records
@@ -102,9 +102,11 @@ def test_a_long_connection_counts_though_it_is_logged_hours_after_it_began(whole
 
 def test_a_resend_counts_once(whole):
     twice = [record for part in pieces(RECORDS, 100) for record in part * 2]
-    pipeline, _ = run(twice)
+    pipeline, commits = Pipeline(detector()), []
+    pipeline.state.on_commit = commits.append
+    pipeline.classify(twice)
     assert outline(pipeline.incidents()) == outline(whole[1])
-    assert pipeline.state.tracker.uncounted == {"resent": len(RECORDS)}
+    assert [each.uncounted for each in commits] == [{"resent": len(RECORDS)}]
 
 
 def test_flows_that_share_an_id_are_not_resends():

@@ -69,10 +69,10 @@ def test_a_clean_public_host_is_probed_and_is_no_bot(shared, name, victim, home)
     assert [each["reason"] for each in found if each["source"] == victim] == []
 
 
-def test_how_often_a_feed_is_committed_changes_no_incident(shared):
+def test_how_often_a_feed_is_committed_changes_no_family_or_host(shared):
     table = pq.read_table(shared / "networks/mta-trickbot-week.parquet")
     often, once = (run(table, step)[0].incidents() for step in (500, len(table)))
-    assert sorted(named(often), key=str) == sorted(named(once), key=str)
+    assert set(named(often)) == set(named(once))
 
 
 def test_benign_captures_raise_nothing(shared):

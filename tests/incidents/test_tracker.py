@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from collections import Counter
 
 import pytest
 from tests.support.office_runs import SMALL, in_order
@@ -27,7 +28,9 @@ from flowsieve.context.connections import connections_of
 from flowsieve.context.context import Context
 from flowsieve.incidents import active, pending
 from flowsieve.incidents.allow import Entry
+from flowsieve.incidents.grouping import are_enough
 from flowsieve.incidents.selection import evidence_of
+from flowsieve.incidents.suspects import BEHAVIOUR, Suspects
 from flowsieve.incidents.tracker import Tracker
 from flowsieve.times import iso_time
 
@@ -202,3 +205,21 @@ def test_allow_entries_silence_flows_and_count_them_once(entry, left, silenced):
 )
 def test_a_reason_states_the_behaviour(name, words):
     assert re.match(words, Watch().take(ATTACKS[name])[-1]["reason"])
+
+
+@pytest.mark.parametrize(
+    ("score", "count", "by_conversation", "enough"),
+    [
+        (0.95, 3, False, True),
+        (0.75, 14, False, False),
+        (0.75, 15, False, True),
+        (0.6, 99, False, False),
+        (0.75, 99, True, False),
+    ],
+)
+def test_many_likely_flows_add_up_except_in_one_conversation(score, count, by_conversation, enough):
+    rows = Suspects.blank(count).rows
+    rows["score"], rows["by_conversation"], rows["sure_flows"] = score, by_conversation, 3
+    rows["basis"], rows["source_is_home"] = BEHAVIOUR, True
+    rows["start"] = rows["calls"] = range(count)
+    assert are_enough(rows, Counter()) == enough

@@ -170,9 +170,12 @@ def read_source(pair: Row, port: Row, source: Row, inputs: Row) -> None:
     inputs["port_size_jitter"] = port["size_jitter"]
     inputs["port_age"] = _age(port["last"] - port["first"])
     inputs["source_flows_an_hour"] = source["flows_an_hour"]
-    inputs["source_failed_share"] = source["failures_an_hour"] / max(source["flows_an_hour"], 1.0)
-    inputs["source_new_failures_a_day"] = source["new_failures_a_day"]
-    inputs["source_lost_services_an_hour"] = source["lost_services_an_hour"]
+    # A host's failures may explain another failure, but must not hide its answered beacon.
+    if inputs["has_failed"] > 0:
+        flows = max(source["flows_an_hour"], 1.0)
+        inputs["source_failed_share"] = source["failures_an_hour"] / flows
+        inputs["source_new_failures_a_day"] = source["new_failures_a_day"]
+        inputs["source_lost_services_an_hour"] = source["lost_services_an_hour"]
     inputs["source_clients"] = source["answered_clients"]
     inputs["source_is_resolver"] = source["is_resolver"]
 

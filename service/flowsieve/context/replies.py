@@ -34,10 +34,18 @@ def is_reply(flow: Row, site_key: np.uint64, state: State, inputs: Row) -> bool:
     source, destination = _port_class(flow["source_port"]), _port_class(flow["port"])
     if inputs["is_tcp"] + inputs["is_udp"] == 0 or flow["source_port"] <= 0:
         source = destination
-    if source > destination:
+    unanswered_tcp = one_way and flow["has_failed"] and flow["protocol"] == TCP
+    # A reset is bare headers, while nearly every SYN has options.
+    may_be_reset = unanswered_tcp and inputs["packet_size_out"] <= _RESET_BYTES
+    if source > destination and not may_be_reset:
         return False
     forward = combine(combine(site_key, flow["source"]), flow["destination"])
     reverse = combine(combine(site_key, flow["destination"]), flow["source"])
+    if source > destination:
+        # A scanned host refuses from its high ports too.
+        scanned = state.pairs.rows[find(state.pairs, reverse)]["failed_ports_a_day"]
+        own = state.pairs.rows[find(state.pairs, forward)]["failed_ports_a_day"]
+        return bool(scanned > 4 + 2 * own)
     if source < destination and (one_way or source == 0):
         # A scanner may borrow a server's port, but then it has failed on other ports too.
         failed = state.pairs.rows[find(state.pairs, forward)]["failed_ports_an_hour"]
@@ -48,9 +56,8 @@ def is_reply(flow: Row, site_key: np.uint64, state: State, inputs: Row) -> bool:
         return False
     number = find(state.conversations, combine(reverse, service_code(flow["source_port"], flow)))
     asked = state.conversations.rows[number]
-    if one_way and flow["has_failed"] and flow["protocol"] == TCP:
-        # A reset is bare headers, while nearly every SYN has options.
-        if inputs["packet_size_out"] > _RESET_BYTES:
+    if unanswered_tcp:
+        if not may_be_reset:
             return bool(asked["packet_size_out"] > _RESET_BYTES)
         failed = state.pairs.rows[find(state.pairs, forward)]["failed_ports_a_day"]
         if state.pairs.rows[find(state.pairs, reverse)]["failed_ports_a_day"] > failed / 2:

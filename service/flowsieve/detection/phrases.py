@@ -51,9 +51,7 @@ _FACTS = {
     "is_udp": "it is UDP",
     "is_icmp": "it is ICMP",
     "has_failed": "it was unanswered or refused",
-    "has_handshake": "the connection was accepted",
     "lacks_handshake": "it has no TCP handshake",
-    "port_is_web": "it goes to a web port",
     "port_is_dns": "it goes to the DNS port",
     "port_is_login": "it goes to a port for logins, such as SSH, RDP or a database",
     "port_is_windows_admin": "it goes to a port for Windows administration",
@@ -120,11 +118,7 @@ PHRASES = {
     "bytes_back_a_day": Phrase("this service sent the source {} in a day", None, _size),
     "usual_packet_size_out": _either("packets to this service average {}", _size),
     "usual_packet_size_back": _either("packets from this service average {}", _size),
-    "source_age_at_first_contact": _time(
-        "the source was known for {} before it first used this service",
-        "this service is among the first that the source contacted",
-    ),
-    "port_age": _time("the source has used this port for {}", "the source is new to this port"),
+    "port_age": _time(None, "the source is new to this port"),
     "source_failed_share": Phrase(
         "{} of the source's flows were unanswered or refused", None, _share
     ),

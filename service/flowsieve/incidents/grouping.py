@@ -11,7 +11,13 @@ from flowsieve.context.keys import Keys, distinct, mix, starts
 from flowsieve.context.networks import Network, Ranges
 from flowsieve.context.records import HOUR, MINUTE, TCP, UDP, Records
 from flowsieve.incidents.allow import Entry
-from flowsieve.incidents.kinds import CONTROL_FAMILIES, KINDS, ONE_FLOW_FAMILIES, SURE_SCORE
+from flowsieve.incidents.kinds import (
+    CONTROL_FAMILIES,
+    KINDS,
+    ONE_FLOW_FAMILIES,
+    SURE_SCORE,
+    UPLOAD_BYTES,
+)
 from flowsieve.incidents.suspects import ALONE, BEHAVIOUR, FACT, NAME, VERDICT, Suspects
 from flowsieve.schema import FAMILIES, Family
 
@@ -21,8 +27,8 @@ _TARGET, _SUBNET = np.uint64(0x7A), np.uint64(0x5B)
 _BACKGROUND_SOURCES = 20
 _FAST_SCAN_PORTS, _THOROUGH_SCAN_PORTS = 150, 50
 _CONFIDENT = 0.8
+_LIKELY_SCORE, _LIKELY_WEIGHT = 0.7, 0.2
 _ALONE_TARGETS = 100
-_UPLOAD_BYTES = 1e8
 _WHOLE_CONNECTION_SECONDS, _PIECES = 600, 8
 # A record of this many packets stands for a whole tunnel or flood.
 _TUNNEL_PACKETS, _FLOOD_PACKETS = 100, 100_000
@@ -105,7 +111,9 @@ def episodes(suspects: Suspects, gap: float) -> list[Suspects]:
 
 def are_enough(rows: Records, unaddressed: Counter[int]) -> bool:
     """Whether flows of one group, in time order, open an incident."""
-    sure = rows[rows["score"] >= SURE_SCORE]
+    # A conversation's flows all say the same, but many likely probes or guesses do add up.
+    adds_up = (rows["basis"] == BEHAVIOUR) & ~rows["by_conversation"]
+    sure = rows[rows["score"] >= np.where(adds_up, _LIKELY_SCORE, SURE_SCORE).astype(np.float32)]
     if not len(sure):
         return False
     family, basis = FAMILIES[sure["family"][0]], sure["basis"][0]
@@ -135,12 +143,13 @@ def _enough_behaviour(sure: Records, family: Family) -> bool:
         sure["is_tunnel"], _TUNNEL_PACKETS, _FLOOD_PACKETS if family == "dos" else np.inf
     )
     weights = np.where(sure["packets_out"] >= whole, 1, 1 / sure["sure_flows"])
+    weights[sure["score"] < SURE_SCORE] *= _LIKELY_WEIGHT
     if sure["by_conversation"][0] and sure["basis"][0] == BEHAVIOUR:
         # The connections of one call count once, and a long connection's pieces for little.
         weights *= starts(sure["calls"]) | sure["is_tunnel"] | sure["is_upload"]
         piece = (sure["sure_flows"] == 1) & (sure["duration"] < _WHOLE_CONNECTION_SECONDS)
         weights[piece & ~sure["is_upload"]] /= _PIECES
-    weights *= ~sure["is_upload"] | (sure["bytes_out_a_day"] >= _UPLOAD_BYTES)
+    weights *= ~sure["is_upload"] | (sure["bytes_out_a_day"] >= UPLOAD_BYTES)
     # A flood or a tunnel is many flows at once; other attacks may be slow.
     window = 10 * MINUTE if family == "dos" else KINDS[family].gap
     total = np.concatenate([[0], np.cumsum(weights)])
@@ -149,7 +158,7 @@ def _enough_behaviour(sure: Records, family: Family) -> bool:
 
 
 def _within(times: Floats, count: int, seconds: float) -> bool:
-    return (
+    return bool(
         len(times) >= count
         and (times[count - 1 :] - times[: len(times) - count + 1]).min() <= seconds
     )

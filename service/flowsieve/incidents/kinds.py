@@ -6,6 +6,7 @@ from flowsieve.context.records import DAY, HOUR
 from flowsieve.schema import Family
 
 SURE_SCORE = 0.9
+UPLOAD_BYTES = 1e8
 CONTROL_FAMILIES: tuple[Family, ...] = ("botnet", "exfiltration", "lateral-movement")
 """What a compromised host does. An outsider is never blamed for these."""
 ONE_FLOW_FAMILIES: tuple[Family, ...] = ("exploit", "web-attack", "infiltration")

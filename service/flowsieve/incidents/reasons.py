@@ -2,7 +2,7 @@
 
 import re
 
-from flowsieve.incidents.kinds import DNS_TUNNEL, LISTED
+from flowsieve.incidents.kinds import DNS_TUNNEL, LISTED, UPLOAD_BYTES
 from flowsieve.incidents.summary import EXACT_UP_TO, Conversation, Spread, Summary
 from flowsieve.times import iso_time, spoken_duration
 
@@ -92,7 +92,8 @@ def _activity(conversation: Conversation, peer: str) -> str:
     context, size = conversation.context, _amount(conversation.size)
     lasted = spoken_duration(max(context["conversation_age"], context["connection_age"]))
     sent = _amount(context["bytes_out_a_day"])
-    if conversation.attack_type == "bulk-upload":
+    is_large_lead = not conversation.attack_type and context["bytes_out_a_day"] >= UPLOAD_BYTES
+    if conversation.attack_type == "bulk-upload" or is_large_lead:
         return f"sent {sent} to {peer} in {lasted}"
     if (conversation.attack_type or "").endswith("-tunnel"):
         packets = "DNS queries" if conversation.attack_type == DNS_TUNNEL else "ICMP packets"

@@ -144,7 +144,8 @@ def _own_attacks(verdicts: Verdicts, behaviour: Verdicts, flows: Records) -> Mas
 
 
 def _families(verdicts: Verdicts) -> Indexes:
-    return _class_table(verdicts.bundle)["family"][verdicts.attack_class]
+    families: Indexes = _class_table(verdicts.bundle)["family"][verdicts.attack_class]
+    return families
 
 
 def _by_verdict(verdicts: Verdicts, flows: Records, rows: Indexes, seen: Seen | None) -> Suspects:
@@ -177,6 +178,7 @@ def _by_behaviour(behaviour: Verdicts, verdicts: Verdicts, seen: Seen, free: Mas
     counted &= ~found["is_tunnel"] | can_tunnel
     # A home resolver's or server's many clients would crowd real leads out.
     inside = found["destination_is_home"] & (found["port_is_proxy"] == 0)
+    counted &= ~(inside & found["is_upload"])  # a backup
     counted &= ~inside | (found["score"] >= SURE_SCORE) | (found["is_attack"] & ~found["is_tunnel"])
     software = could_be_software(found) & (found["service_answered_clients"] >= SOFTWARE_CLIENTS)
     return suspects[counted & ~software]

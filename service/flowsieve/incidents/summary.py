@@ -45,7 +45,7 @@ class Spread(msgspec.Struct):
         hashes = (mix(unique.astype(np.uint64) + np.uint64(1)) >> np.uint64(32)).astype("<u4")
         self._add_hashes(hashes)
 
-    def absorb(self, other: "Spread") -> None:
+    def absorb(self, other: Spread) -> None:
         self.commonest = merged(self.commonest, other.commonest)
         self.at_least = max(self.at_least, other.at_least)
         self._add_hashes(np.frombuffer(other.smallest_hashes, "<u4"))
@@ -84,7 +84,7 @@ class Timeline(msgspec.Struct):
         totals = enumerate(np.bincount(bins - bins.min(), flows).tolist(), int(bins.min()))
         self.counts = {number * self.step: int(total) for number, total in totals if total}
 
-    def absorb(self, other: "Timeline") -> None:
+    def absorb(self, other: Timeline) -> None:
         self.step = max(self.step, other.step)
         if other.counts:
             self.add(*np.array(list(other.counts.items()), float).T)
@@ -113,7 +113,7 @@ class Conversation(msgspec.Struct):
     sizes: list[int]
 
     @staticmethod
-    def of(key: int, suspects: Suspects, earlier: "Conversation | None") -> "Conversation":
+    def of(key: int, suspects: Suspects, earlier: Conversation | None) -> Conversation:
         """`suspects` are its new flows, in time order."""
         rows, latest = suspects.rows[-RECENT_VALUES:], suspects[-1:]
         sizes = np.fmax(rows["bytes_back"], 0) + rows["bytes_out"]
@@ -191,7 +191,7 @@ class Summary(msgspec.Struct):
         self._add_conversation(suspects)
         self._add_samples(suspects)
 
-    def absorb(self, later: "Summary") -> None:
+    def absorb(self, later: Summary) -> None:
         self.last, self.score = max(self.last, later.last), max(self.score, later.score)
         for name in ("flows", "packets", "bytes", "unanswered", "attacks"):
             setattr(self, name, getattr(self, name) + getattr(later, name))

@@ -73,22 +73,22 @@ class Suspects:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Indexes | Mask | slice) -> "Suspects":
+    def __getitem__(self, chosen: Indexes | Mask | slice) -> Suspects:
         # As plain bytes, rows are copied whole and not a field at a time.
         return Suspects(self.rows.view(_BYTES)[chosen].view(SUSPECT), self.texts[chosen])
 
     @staticmethod
-    def blank(count: int) -> "Suspects":
+    def blank(count: int) -> Suspects:
         return Suspects(np.zeros(count, SUSPECT), np.empty((count, EXPLANATION + 1), object))
 
     @staticmethod
-    def join(parts: Sequence["Suspects"]) -> "Suspects":
+    def join(parts: Sequence[Suspects]) -> Suspects:
         parts = [part for part in parts if len(part)]
         if len(parts) <= 1:
             return parts[0] if parts else Suspects.blank(0)
         rows = np.concatenate([part.rows.view(_BYTES) for part in parts]).view(SUSPECT)
         return Suspects(rows, np.concatenate([part.texts for part in parts]))
 
-    def in_time_order(self) -> "Suspects":
+    def in_time_order(self) -> Suspects:
         start = self.rows["start"]
         return self if np.all(start[1:] >= start[:-1]) else self[np.argsort(start, kind="stable")]

@@ -48,6 +48,8 @@ class Incident(msgspec.Struct):
     def from_record(cls, record: Record, subject: int) -> Self:
         evidence = record["evidence"]
         first, last = (datetime.fromisoformat(record[f"{end}_seen"]) for end in ("first", "last"))
+        fields: dict[str, Any] = {name: evidence[name] for name in _COPIED}
+        fields |= {name: Spread(b"", evidence[f"top_{name}"], evidence[name]) for name in _SPREADS}
         summary = Summary(
             first=first.timestamp(),
             last=last.timestamp(),
@@ -57,8 +59,7 @@ class Incident(msgspec.Struct):
             score=evidence["highest_score"],
             samples=record["samples"],
             own_hosts=evidence.get("own_hosts", []),
-            **{name: Spread(b"", evidence[f"top_{name}"], evidence[name]) for name in _SPREADS},
-            **{name: evidence[name] for name in _COPIED},
+            **fields,
         )
         return cls(record["id"], record.get("site") or "", record["family"], subject, summary)
 
@@ -77,7 +78,7 @@ class Incident(msgspec.Struct):
             ends = ("source", "destination") if rows["destination_is_home"][0] else ("source",)
             self.hosts = [int(rows[end][0]) for end in ends]
 
-    def absorb(self, other: "Incident") -> None:
+    def absorb(self, other: Incident) -> None:
         self.summary.absorb(other.summary)
         self._add_groups(other.groups)
 
@@ -101,7 +102,7 @@ class Incident(msgspec.Struct):
         found: str | None = getattr(self.summary, spread).dominant(self.summary.flows)
         return found
 
-    def is_part_of(self, flood: "Incident") -> bool:
+    def is_part_of(self, flood: Incident) -> bool:
         own, whole = self.summary, flood.summary
         during = whole.first - MINUTE <= own.first and own.last <= whole.last + MINUTE
         return during and self.busiest("sources") == flood.busiest("sources")

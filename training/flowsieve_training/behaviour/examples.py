@@ -15,7 +15,9 @@ from flowsieve_training.behaviour.labelling import LABELS, LEFT_OUT, taught_labe
 
 _PROBES = [LABELS.index(name) for name in ("port-scan", "sweep", "probe")]
 _WHOLE_IN_ONE_FLOW = [LABELS.index(name) for name in ("flood", "dns-tunnel", "icmp-tunnel")]
-_OFTEN_ONE_FLOW = [*_WHOLE_IN_ONE_FLOW, LABELS.index("bulk-upload")]
+_COPIES_OF_ONE_FLOW = {"flood": 6, "dns-tunnel": 3, "icmp-tunnel": 3, "bulk-upload": 8}
+_COPIES_OF_ONE_FLOW |= {"control-connection": 2}
+_COPIES_OF_RARE = 5
 _ALONE_SHARE, _BEGINNINGS_SHARE = 0.06, 0.3
 
 
@@ -31,7 +33,7 @@ def observe(flows: Records, home: Sequence[str], events: Records | None = None) 
 
 
 def choose_examples(
-    seen: Seen, labels: Indexes, activities: Indexes, most: int, random: np.random.Generator
+    seen: Seen, labels: Indexes, activities: np.ndarray, most: int, random: np.random.Generator
 ) -> Examples:
     """Take about `most` flows of each activity, and a few of them again without context."""
     inputs = by_name(seen.inputs)
@@ -46,8 +48,13 @@ def choose_examples(
     suspicious = (true == 0) & _looks_suspicious(inputs)
     rows = np.union1d(rows, _drawn(weights * suspicious, activities, most, random))
     # Some attacks are one record, where others are dozens.
-    whole = rows[np.isin(labels[rows], _OFTEN_ONE_FLOW) & (inputs["packets_out"][rows] >= 100)]
-    rows = np.concatenate([rows, *[whole[inputs["flows_a_day"][whole] < 4]] * 3])
+    whole = rows[(inputs["packets_out"][rows] >= 100) & (inputs["flows_a_day"][rows] < 4)]
+    copies = np.array([_COPIES_OF_ONE_FLOW.get(name, 0) for name in LABELS])
+    rows = np.concatenate([rows, np.repeat(whole, copies[labels[whole]])])
+    # Few networks sample, and few floods go to many ports.
+    is_spread = (labels[rows] == LABELS.index("flood")) & (tried[rows] > 20)
+    rare = rows[((inputs["sampling_rate"][rows] > 0) & (labels[rows] > 0)) | is_spread]
+    rows = np.concatenate([rows, np.repeat(rare, _COPIES_OF_RARE)])
     shares = np.where(inputs["packets_out"][rows] >= 100, 0.4, _ALONE_SHARE)
     alone = _alone(seen.flows, true, rows[random.random(len(rows)) < shares], random)
     return Examples(
@@ -70,8 +77,8 @@ def _looks_suspicious(inputs: Records) -> Mask:
     )
     failing = inputs["failed_ports_a_day"] + inputs["failed_hosts_an_hour"] >= 5
     busy = (inputs["flows_a_minute"] > 20) | (inputs["destination_failures_a_minute"] > 40)
-    suspicious: Mask = (lonely & repeated) | failing | busy
-    return suspicious & (inputs["is_reply"] == 0)
+    suspicious: Mask = ((lonely & repeated) | failing | busy) & (inputs["is_reply"] == 0)
+    return suspicious
 
 
 def _alone(flows: Records, labels: Indexes, rows: Indexes, random: np.random.Generator) -> Examples:

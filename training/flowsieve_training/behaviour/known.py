@@ -32,8 +32,6 @@ _POPULAR_LISTS = (
     "microsoft-office365",
     "captive-portals",
 )
-# Anyone can have a name under these.
-_OPEN_LISTS = ("lots-project", "dynamic-dns")
 
 
 def rebuild() -> None:
@@ -41,7 +39,7 @@ def rebuild() -> None:
 
     def entries(*names: str) -> list[str]:
         lists = (msgspec.json.decode((root / name / "list.json").read_bytes()) for name in names)
-        return [entry.strip(".").lower() for each in lists for entry in each["list"]]
+        return [entry.lower() for each in lists for entry in each["list"]]
 
     networks: dict[int, list[Network]] = {
         kind: [each for text in entries(*names) if (each := ip_network(text, False)).is_global]
@@ -54,8 +52,13 @@ def rebuild() -> None:
             lines.append(f"{high << 64 | low:x} {kind}\n")
         previous = kind
     KNOWN_NETWORKS_FILE.write_text("".join(lines))
-    popular = set(map(public_suffixes().privatesuffix, entries(*_POPULAR_LISTS)))
-    domains = sorted(filter(None, popular - set(entries(*_OPEN_LISTS))))
+    popular = {
+        public_suffixes().privatesuffix(each.strip(".")) for each in entries(*_POPULAR_LISTS)
+    }
+    # Anyone can have a name under these. The first list marks such domains with a leading dot.
+    shared = [each for each in entries("lots-project") if each.startswith(".")]
+    shared += entries("dynamic-dns")
+    domains = sorted(filter(None, popular - {each.strip(".") for each in shared}))
     POPULAR_DOMAINS_FILE.write_text("".join(f"{domain}\n" for domain in domains))
 
 

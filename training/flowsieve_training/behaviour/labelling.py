@@ -26,7 +26,10 @@ class Sign(NamedTuple):
 
 def _unanswered_hosts(inputs: Records) -> Any:
     unheard = (inputs["new_hosts_a_day"] - inputs["answered_hosts_a_day"]) * inputs["is_one_way"]
-    return np.maximum(inputs["failed_hosts_a_day"], unheard * _has_history(inputs) / 2)
+    # A sampled packet of browsing is often an empty acknowledgement, which looks like a failure.
+    browses = inputs["answered_hosts_a_day"] > inputs["failed_hosts_a_day"] / 8
+    browses &= inputs["sampling_rate"] * inputs["port_is_web"] > 0
+    return np.maximum(inputs["failed_hosts_a_day"], unheard * _has_history(inputs) / 2) * ~browses
 
 
 def _has_history(inputs: Records) -> Any:
@@ -47,7 +50,11 @@ def _flooding(inputs: Records) -> Any:
 
 def _calls(inputs: Records) -> Any:
     """The less regular they are, the more it takes."""
-    calls = (inputs["calls"] - inputs["has_failed"]) / (1 + 6 * inputs["interval_jitter"])
+    jitter = inputs["interval_jitter"]
+    like_browsing = (
+        np.maximum(jitter - 0.4, 0) * inputs["port_is_web"] * (inputs["failed_share"] < 0.5)
+    )
+    calls = (inputs["calls"] - inputs["has_failed"]) / (1 + 6 * jitter + 100 * like_browsing)
     calls = np.minimum(calls, inputs["conversation_age"] / 25)
     # Through a proxy a beacon shows only if the host's other traffic does not drown it.
     steady = inputs["steady_calls"] * inputs["port_is_proxy"] * (inputs["flows_a_minute"] < 30)
@@ -57,7 +64,9 @@ def _calls(inputs: Records) -> Any:
 def _held_open(inputs: Records) -> Any:
     """A few bytes now and then are any device's heartbeat."""
     packets = inputs["packets_out"] + (inputs["bytes_out"] + inputs["bytes_back"]) / 200
-    return np.minimum(inputs["connection_age"] / 30, packets) * _goes_outside(inputs)
+    # Browsers hold connections open too.
+    age = inputs["connection_age"] / np.where(inputs["port_is_web"] > 0, 120, 30)
+    return np.minimum(age, packets) * _goes_outside(inputs)
 
 
 def _long_queries(inputs: Records) -> Any:

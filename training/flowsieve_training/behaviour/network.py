@@ -21,7 +21,8 @@ from flowsieve_training.models.default.layers import (
 from flowsieve_training.models.default.network import RampNetwork, calibrate
 from flowsieve_training.models.keras_runtime import predict, start_seeded
 
-_SMALLEST_UNIT = 0.003
+# Less jitter than this says more about the exporter's clock than about the program.
+_SMALLEST_UNIT = 0.02
 _FITTED_ROWS = 200_000
 
 
@@ -49,12 +50,28 @@ class CappedLog(ColumnStep):
         return Transform(graph.finish(result, len(columns)), columns)
 
 
+class _SwapNoise(keras.layers.Layer):  # type: ignore[misc]
+    """In training, some inputs come from another row, so that no one of them decides alone."""
+
+    def __init__(self, share: float, seed: int) -> None:
+        super().__init__()
+        self._share, self._seeds = share, keras.random.SeedGenerator(seed)
+
+    def call(self, rows: keras.KerasTensor, training: bool = False) -> keras.KerasTensor:
+        if not (training and self._share):
+            return rows
+        swapped = keras.random.uniform(keras.ops.shape(rows), seed=self._seeds) < self._share
+        return keras.ops.where(swapped, keras.ops.roll(rows, 1, axis=0), rows)
+
+
 class BehaviourNetwork(RampNetwork):
     """The default network, except that its first layer is learnt and takes all the inputs."""
 
     cuts: int = Field(96, ge=1, description="The units of the first layer.")
     widths: tuple[PositiveInt, ...] = (48, 32)
-    input_noise: float = Field(0.15, ge=0, description="In training, in standard deviations.")
+    input_noise: float = Field(0.22, ge=0, description="In training, in standard deviations.")
+    swap_share: float = Field(0.015, ge=0, lt=1, description="Inputs taken from another row.")
+    sharpness: float = Field(1.5, gt=0, description="Stage 1's log odds are multiplied by it.")
     unknown_share: float = Field(0, ge=0, lt=1)
 
     def fit(self, task: Task) -> Fitted:
@@ -73,9 +90,15 @@ class BehaviourNetwork(RampNetwork):
             examples.weights[task.train.labels == 0] *= self.benign_weight
         # Noise keeps it from leaning on fine points that only the simulator has.
         noise = keras.layers.GaussianNoise(self.input_noise, seed=task.seed)
-        noisy = keras.Sequential([keras.Input((width,)), noise, *network.layers])
+        swap = _SwapNoise(self.swap_share, task.seed)
+        noisy = keras.Sequential([keras.Input((width,)), swap, noise, *network.layers])
         history = self._learn(noisy, task, examples, random)
-        if not binary:
+        if binary:
+            # Training under noise leaves it too modest about clean rows.
+            network.layers[-1].set_weights(
+                [each * self.sharpness for each in network.layers[-1].get_weights()]
+            )
+        else:
             calibrate(network, task.validation, self.unknown_share)
         return Fitted(
             predict=lambda rows: probabilities(predict(network, rows), task.stage),

@@ -66,6 +66,6 @@ def planted_examples(clean: Records, home: Sequence[str], seed: list[int]) -> Ex
 def labels_of(site: Site, exported: Exported) -> Indexes:
     """A victim's replies are benign."""
     made = exported.connections
-    labels = np.array([LABELS.index(name) for name in site.labels])[made["activity"]]
+    labels: Indexes = np.array([LABELS.index(name) for name in site.labels])[made["activity"]]
     labels[exported.is_reply] = 0
     return labels

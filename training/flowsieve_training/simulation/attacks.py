@@ -4,6 +4,7 @@ import numpy as np
 
 from flowsieve.context.records import DAY, ICMP, TCP, UDP
 from flowsieve_training.simulation import sessions
+from flowsieve_training.simulation.servers import public_service
 from flowsieve_training.simulation.sessions import ANSWERED, REFUSED, SILENT, Chance, Shape, Values
 from flowsieve_training.simulation.site import BENIGN, Site
 
@@ -21,7 +22,7 @@ _LOGIN_PORTS = (21, 22, 23, 3389, 5900, 445, 1433, 3306, 143, 587, 5985)
 def paced(site: Site, count: int, every: float) -> Values:
     """Times of an attack that starts early enough to be seen for a while."""
     chance = site.chance
-    gaps = chance.around(every, chance.one_of(0.001, 0.1, 0.5, 1.2), count)
+    gaps = chance.around(every, chance.one_of(0, 0, 0.002, 0.1, 0.5, 1.2), count)
     return chance.between(0, max(site.seconds - gaps.sum(), 0.1 * site.seconds)) + gaps.cumsum()
 
 
@@ -63,7 +64,7 @@ def port_scan(site: Site) -> None:
     slow = chance.happens(0.35)
     count = chance.count(25, 300) if slow else chance.count(10, 3000)
     ports = chance.one_of(
-        np.arange(1, count + 1) + chance.one_of(0, 19, 1000),
+        np.arange(1, count + 1) + chance.one_of(0, 19, 1000, chance.count(30_000, 62_000)),
         chance.some(np.arange(1, chance.one_of(max(count, 1024), 10_000, 65_535) + 1), count),
         np.concatenate([_COMMON_PORTS, chance.scale(1, 60_000, count).astype(int)])[:count],
     )
@@ -86,7 +87,8 @@ def port_scan(site: Site) -> None:
 
 def sweep(site: Site) -> None:
     chance, source = site.chance, _attacker(site, 0.2)
-    count, protocol = chance.count(9, 4000), chance.weighted({TCP: 0.75, ICMP: 0.15, UDP: 0.1})
+    count = chance.count(9, chance.one_of(60, 4000))
+    protocol = chance.weighted({TCP: 0.65, ICMP: 0.25, UDP: 0.1})
     worm = site.is_inside(source) and chance.happens(0.4)
     targets = (
         site.outside(count) if worm else site.inside(np.arange(count) + chance.one_of(0, 0, 5000))
@@ -103,14 +105,21 @@ def sweep(site: Site) -> None:
 
 def web_sweep(site: Site) -> None:
     """A bot works through a list of web servers, of which a third or more are gone."""
-    chance, count = site.chance, site.chance.count(15, 600)
+    chance, count = site.chance, site.chance.count(18, 120)
     times, targets = paced(site, count, chance.scale(0.03, 3)), site.outside(count)
     source, port = insider(site), chance.one_of(80, 80, 443, 8080)
     gone = chance.happens(chance.between(0.3, 0.8), count)
     shape = sessions.attempts(chance, np.full(gone.sum(), SILENT))
     site.add("sweep", times[gone], source, targets[gone], port, shape)
-    sizes = (chance.around(size, 0.7, count - gone.sum()) for size in (500, 2000))
-    site.add(BENIGN, times[~gone], source, targets[~gone], port, sessions.tcp(chance, *sizes, 0.5))
+    sent, received = (chance.around(size, 0.7, count - gone.sum()) for size in (500, 2000))
+    site.add(
+        BENIGN,
+        times[~gone],
+        source,
+        targets[~gone],
+        port,
+        sessions.tcp(chance, sent, received, 0.5),
+    )
 
 
 def background_probes(site: Site, exposed: Values) -> None:
@@ -161,7 +170,7 @@ def background_probes(site: Site, exposed: Values) -> None:
 
 def _logins(chance: Chance, count: int, port: int, every: float) -> Shape:
     """A session for each guess or few guesses. Busy servers drop some after their banner."""
-    spread = chance.one_of(0.001, 0.01, 0.04)
+    spread = chance.one_of(0, 0.001, 0.01, 0.04)
     if (
         port in (22, 2222, 3389)
         or chance.happens(0.25)
@@ -197,16 +206,47 @@ def _login_port(chance: Chance) -> int:
     return int(chance.weighted(odds))
 
 
+def _rightful_logins(site: Site, server: int, port: int) -> None:
+    """A service that is worth guessing at has users."""
+    chance = site.chance
+    users = site.inside(np.arange(chance.count(1, max(2 * len(site.hosts), 8))))[:400]
+    count = len(users) * chance.count(1, 4)
+    sent, received = (chance.around(chance.scale(4000, 2e5), 1.2, count) for _ in range(2))
+    shape = sessions.tcp(chance, sent, received, chance.around(chance.scale(2, 900), 1, count), 15)
+    site.add(BENIGN, site.random_times(count) / 2, np.resize(users, count), server, port, shape)
+
+
+def _other_services(site: Site, source: int, server: int) -> None:
+    """Like a domain controller, the server may be one that the attacker's host uses all day."""
+    chance = site.chance
+    users = np.append(site.hosts[:300], [source] * (2 + len(site.hosts[:300]) // 10))
+    for port in chance.some(
+        np.array([53, 88, 123, 135, 389, 443, 636, 49_667]), chance.count(2, 8)
+    ):
+        count = 2 * len(users)
+        sent, received = (chance.around(chance.scale(300, 9000), 0.7, count) for _ in range(2))
+        shape = sessions.tcp(chance, sent, received, chance.around(0.3, 1.5, count), 3)
+        site.add(BENIGN, site.random_times(count) / 3, np.tile(users, 2), server, port, shape)
+
+
 def password_guessing(site: Site) -> None:
     chance, source = site.chance, _attacker(site, 0.35)
     port, count = _login_port(chance), chance.count(25, 2000)
     # Off the login ports only speed tells guessing from a program's polling.
-    every = chance.scale(0.005, 60 if port in (21, 22, 23, 3389, 5900) else 1.5)
+    slowest = 40 if port in (21, 22, 23, 3389, 5900) else 1.5
+    every = chance.scale(chance.one_of(0.005, slowest / 40), slowest)
     targets = _victim(site, source, 0.1) + chance.numbers.integers(
         chance.one_of(1, 1, 2, 4), size=count
     )
     times = paced(site, count, every)
-    if chance.happens(0.4):  # Several at a time.
+    if site.is_inside(targets[0]) and chance.happens(0.5):
+        _rightful_logins(site, targets[0], port)
+    if site.is_inside(targets[0]) and site.is_inside(source) and chance.happens(0.5):
+        _other_services(site, source, targets[0])
+    if chance.happens(0.25):  # Others have found the same service.
+        others = [_attacker(site, 0.6) for _ in range(chance.count(1, 4))]
+        source = chance.each_of(np.array([source, *others]), count)
+    if chance.happens(0.3):  # Several at a time.
         times = times[
             np.arange(count) // (width := chance.one_of(4, 8, 16)) * width
         ] + chance.between(0, 0.05, count)
@@ -256,7 +296,7 @@ def password_spraying(site: Site) -> None:
 
 def flood(site: Site) -> None:
     chance, source = site.chance, _attacker(site, 0.6)
-    target, count = _victim(site, source, 0.7), chance.count(600, 12_000)
+    target, count = _victim(site, source, 0.55), chance.count(600, 12_000)
     times = paced(site, count, chance.scale(0.0001, 0.12))
     sources = chance.one_of(
         source, site.outside(count), chance.each_of(site.outside(chance.count(5, 500)), count)
@@ -266,8 +306,10 @@ def flood(site: Site) -> None:
         chance.one_of(80, 443, 80, 53, 22, chance.odd_port()),
         chance.numbers.integers(1024, 65_535, count),
     )
+    if not site.is_inside(source) and chance.happens(0.4):  # What is worth flooding has visitors.
+        port = public_service(site, target)
     kind = chance.weighted(
-        {"syn": 0.35, "ack": 0.1, "udp": 0.2, "reflected": 0.1, "requests": 0.12, "stream": 0.22}
+        {"syn": 0.35, "ack": 0.1, "udp": 0.3, "reflected": 0.1, "requests": 0.12, "stream": 0.35}
     )
     if kind == "syn":
         outcome = chance.one_of(SILENT, SILENT, REFUSED, ANSWERED)
@@ -307,11 +349,13 @@ def flood(site: Site) -> None:
             chance.one_of(80, 443),
             paced(site, count, chance.scale(0.0005, 0.02)),
         )
-        sizes = (
+        sent, received = (
             chance.around(chance.scale(*limits), 0.03, count)
             for limits in ((100, 900), (200, 12_000))
         )
-        shape = sessions.tcp(chance, *sizes, chance.around(chance.scale(0.01, 60), 0.6, count))
+        shape = sessions.tcp(
+            chance, sent, received, chance.around(chance.scale(0.01, 60), 0.6, count)
+        )
     else:
         packets, times, source_port = chance.scale(1e5, 2e7), times[: chance.count(1, 9)], None
         sources, rate = source, chance.scale(2500, 3e5)
@@ -320,6 +364,7 @@ def flood(site: Site) -> None:
         )
         if chance.happens(0.5):  # SYNs from one port are one flow.
             packets = chance.scale(1500, 5e5)
+            port = chance.one_of(port, chance.count(20_000, 65_000))
             times = paced(site, chance.count(1, 300), chance.scale(0.05, 2))
             # Some tools vary the port now and then.
             lone = chance.happens(chance.one_of(0, 0.5, 0.9), len(times)) & (times > times[0])

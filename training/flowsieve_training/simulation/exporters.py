@@ -1,7 +1,7 @@
 """Connections as an exporter reports them: cut by timeouts, one way, sampled, late or rounded."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Exporter:
 
     @classmethod
     def random(cls, chance: Chance) -> Self:
-        habits = {
+        habits: dict[str, Any] = {
             "by_end": chance.happens(0.4),
             "lateness": chance.weighted({0: 0.68, chance.scale(10, 600): 0.1, 600: 0.22}),
             "time_step": chance.weighted({0: 0.88, 1: 0.1, 60: 0.02}),
@@ -43,16 +43,18 @@ class Exporter:
         if kind == "zeek":
             return cls(drops_own_packets=chance.happens(0.1), **habits)
         if kind == "meter":
-            timeouts = chance.one_of(
+            idle, active = chance.one_of(
                 (120, 1800), (120, 1800), (600, np.inf), (np.inf, np.inf), (30, 300)
             )
-            return cls(*timeouts, has_states=False, has_flags=chance.happens(0.35), **habits)
+            return cls(idle, active, has_states=False, has_flags=chance.happens(0.35), **habits)
+        idle, active = chance.one_of((15, 60), (15, 1800), (60, 300), (np.inf, np.inf))
         return cls(
-            *chance.one_of((15, 60), (15, 1800), (60, 300), (np.inf, np.inf)),
+            idle,
+            active,
             has_states=False,
             has_flags=chance.happens(0.45),
             sides=chance.weighted({"both": 0.62, "requests": 0.23, "nat": 0.15}),
-            sampling=chance.weighted({1: 0.88, 100: 0.06, 1000: 0.06}),
+            sampling=chance.weighted({1: 0.84, 100: 0.1, 1000: 0.06}),
             **habits,
         )
 
@@ -101,7 +103,7 @@ def _cut(made: Records, exporter: Exporter, chance: Chance) -> tuple[Records, Va
     retried &= exporter.has_states & ((made["outcome"] == REFUSED) | (made["duration"] > 5))
     pieces[retried] = np.minimum(made["packets_out"][retried], chance.one_of(2, 3))
     step[retried] = made["duration"][retried] / (pieces[retried] - 0.9)
-    most = max(_MOST_PIECES // (np.count_nonzero(pieces > 3) + 1), 30)
+    most = max(_MOST_PIECES // (int(np.count_nonzero(pieces > 3)) + 1), 30)
     written = np.minimum(pieces, most).astype(int)
     origin = np.repeat(np.arange(len(made)), written)
     number = np.arange(len(origin)) - np.repeat(written.cumsum() - written, written)

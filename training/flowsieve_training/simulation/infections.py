@@ -18,14 +18,14 @@ def _call_times(site: Site, every: float) -> Values:
     """Implants sleep between calls, with the jitter that their operator chose."""
     chance = site.chance
     count = int(min(site.seconds / every + 2, chance.count(150, 3000)))
-    style = chance.weighted({"steady": 0.3, "jittered": 0.52, "operated": 0.18})
+    style = chance.weighted({"steady": 0.36, "jittered": 0.48, "operated": 0.16})
     jitter = chance.scale(0.04, 0.55) if style != "steady" else 0
     # Even without jitter, the time that a call takes is added to the sleep.
     gaps = every * (1 + chance.between(-jitter, jitter, count)) + chance.around(
         chance.scale(0.05, 3), 0.5, count
     )
-    if style == "steady" and chance.happens(0.25):  # Run by a scheduler.
-        gaps = round(every + 1) + chance.numbers.normal(0, 0.02, count)
+    if style == "steady" and chance.happens(0.5):  # Run by a scheduler.
+        gaps = np.ceil(every) + chance.numbers.normal(0, chance.one_of(0, 0.02), count)
     if style == "operated":
         gaps *= np.where(
             chance.happens(chance.between(0.2, 0.6), count), chance.scale(0.1, 5, count), 1
@@ -35,8 +35,8 @@ def _call_times(site: Site, every: float) -> Values:
 
 
 def _check_ins(chance: Chance, count: int, port: int) -> Shape:
-    spread = chance.weighted({0.001: 0.4, 0.02: 0.3, 0.1: 0.2, 0.3: 0.1})
-    encrypted = chance.happens({443: 0.85, 8443: 0.85, 80: 0.05}.get(port, 0.5))
+    spread = chance.weighted({0: 0.25, 0.001: 0.2, 0.02: 0.27, 0.1: 0.19, 0.3: 0.09})
+    encrypted = chance.happens({443: 0.75, 8443: 0.85, 80: 0.05}.get(port, 0.5))
     sent = chance.around(
         chance.scale(350, 3500) if encrypted else chance.scale(50, 1200), spread, count
     )
@@ -44,7 +44,7 @@ def _check_ins(chance: Chance, count: int, port: int) -> Shape:
         chance.scale(500, 6500) if encrypted else chance.scale(20, 2000), spread, count
     )
     received = received * (
-        chance.scale(2, 15) if chance.happens(0.15) else 1
+        chance.scale(2, 15) if chance.happens(0.25) else 1
     )  # Padded to blend in.
     tasked = chance.happens(chance.one_of(0, 0, 0.02, 0.1, 0.3), count)
     sent, received = (
@@ -66,6 +66,8 @@ def beacon(site: Site) -> None:
     every = chance.weighted(
         {chance.scale(0.4, 10): 0.14, chance.scale(10, 900): 0.62, chance.scale(900, 7200): 0.24}
     )
+    if chance.happens(0.2):  # Operators choose round numbers, as vendors do.
+        every = chance.one_of(5, 10, 30, 60, 60, 120, 300, 300, 600, 900, 1800, 3600)
     controllers, port = site.hostile(chance.one_of(1, 1, 1, 1, 2, 6)), _control_port(chance)
     over_udp = chance.happens(0.1)
     if over_udp:
@@ -74,8 +76,8 @@ def beacon(site: Site) -> None:
             min(every, chance.scale(1, 300)),
         )
     victims = (
-        chance.some(site.hosts, chance.one_of(2, 2 + (len(site.hosts) > 8)))
-        if chance.happens(0.12)
+        chance.some(site.hosts, chance.count(2, 2 + 2 * (len(site.hosts) > 20)))
+        if chance.happens(0.25 if len(site.hosts) > 20 else 0.1)
         else [insider(site)]
     )
     for source in victims:

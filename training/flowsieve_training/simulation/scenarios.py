@@ -1,5 +1,7 @@
 """Whole invented networks, from one device to a large office."""
 
+from collections.abc import Callable
+
 from flowsieve.context.records import DAY
 from flowsieve_training.simulation import (
     attacks,
@@ -32,6 +34,7 @@ def add_ordinary_traffic(site: Site, *, with_probes: bool = True) -> int:
         workstations.browsing(site, resolver, int(pages))
         for _ in range(chance.count(1, 8)):
             workstations.open_pages(site)
+            workstations.web_application(site)
     for _ in range(chance.count(3, 24)):
         workstations.polling(site, most)
     for _ in range(chance.count(1, 7)):
@@ -47,13 +50,14 @@ def add_ordinary_traffic(site: Site, *, with_probes: bool = True) -> int:
         miscellany.repeated_lookups(site, resolver)
     for _ in range(chance.count(1, 6) * office):
         servers.internal_service(site, most)
-    optional = {
+    optional: dict[Callable[[], object], float] = {
         lambda: workstations.calls_and_vpns(site): 0.5,
-        lambda: servers.rush(site): 0.6 * (hosts > 20),
+        lambda: servers.rush(site): 0.6 if hosts > 20 else 0.1,
         lambda: miscellany.connectivity_checks(site): 0.6,
         lambda: miscellany.stragglers(site): 0.8,
         lambda: workstations.busy_lookups(site, resolver): 0.8,
         lambda: workstations.peer_to_peer(site): 0.12,
+        lambda: workstations.many_sites_at_once(site): 0.6,
         lambda: workstations.traceroute(site): 0.15,
         lambda: servers.directory(site, 3 * most): 0.75 * office,
         lambda: servers.database(site): 0.5 * office,
@@ -84,18 +88,18 @@ def add_attacks(site: Site, resolver: int) -> None:
     kinds = {
         infections.beacon: 6,
         infections.unanswered_beacon: 2,
-        infections.control_connection: 1.5,
+        infections.control_connection: 2,
         lambda site: infections.dns_tunnel(site, resolver): 1,
         infections.icmp_tunnel: 0.4,
         infections.spam: 0.3,
         infections.bulk_upload: 1.5,
         infections.lateral_movement: 0.5,
-        attacks.port_scan: 1,
-        attacks.sweep: 1,
-        attacks.web_sweep: 0.5,
-        attacks.password_guessing: 1.2,
+        attacks.port_scan: 1.4,
+        attacks.sweep: 2,
+        attacks.web_sweep: 2,
+        attacks.password_guessing: 2,
         attacks.password_spraying: 0.4,
-        attacks.flood: 0.9,
+        attacks.flood: 1.4,
     }
     for attack, mean in kinds.items():
         for _ in range(site.chance.numbers.poisson(mean)):

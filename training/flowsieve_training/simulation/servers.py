@@ -19,9 +19,13 @@ def directory(site: Site, most: int) -> None:
             np.arange(len(times)), chance.numbers.geometric(chance.between(0.15, 1), len(times))
         )
         count, spread = len(burst), chance.one_of(0.01, 0.3, 0.8)
-        sizes = (chance.around(chance.scale(200, 4000), spread, count) for _ in range(2))
+        sent, received = (chance.around(chance.scale(200, 4000), spread, count) for _ in range(2))
         shape = sessions.tcp(
-            chance, *sizes, chance.around(chance.scale(0.005, 30), 0.5, count), chance.count(1, 8)
+            chance,
+            sent,
+            received,
+            chance.around(chance.scale(0.005, 30), 0.5, count),
+            chance.count(1, 8),
         )
         site.add(
             BENIGN,
@@ -43,13 +47,16 @@ def internal_service(site: Site, most: int) -> None:
     servers = chance.some(site.servers, chance.count(1, 5))
     if chance.happens(0.5):
         jitter = chance.one_of(0, 0, 0.2) if len(users) > 3 or port not in (22, 3389, 1433) else 0
-        times, sources = site.schedule(users, max(timer(chance), 10), jitter, most)
+        every = max(timer(chance), 60 if port in (22, 3389) else 10)
+        times, sources = site.schedule(users, every, jitter, most)
         shape = poll_shape(chance, len(times), port)
     else:
         count = min(len(users) * chance.count(2, 200), most)
         times, sources = site.random_times(count, at_work=True), chance.each_of(users, count)
-        sizes = (chance.around(chance.scale(1000, 2e5), 1.6, count) for _ in range(2))
-        shape = sessions.tcp(chance, *sizes, chance.around(chance.scale(0.1, 900), 1.5, count), 6)
+        sent, received = (chance.around(chance.scale(1000, 2e5), 1.6, count) for _ in range(2))
+        shape = sessions.tcp(
+            chance, sent, received, chance.around(chance.scale(0.1, 900), 1.5, count), 6
+        )
     site.add(BENIGN, times, sources, chance.each_of(servers, len(times)), port, shape)
 
 
@@ -60,6 +67,8 @@ def rush(site: Site) -> None:
     clients = site.inside(
         chance.numbers.integers(max(len(site.hosts), chance.count(30, 3000)), size=count)
     )
+    if chance.happens(0.3):  # A public server's clients are outsiders.
+        clients = chance.each_of(site.outside(chance.count(100, 3000)), count)
     port = chance.one_of(53, 53, 53, 443, 88, 445, 3128, chance.odd_port())
     shape = lookups(chance, count) if port == 53 else poll_shape(chance, count, port)
     site.add(
@@ -115,6 +124,7 @@ def monitoring(site: Site, most: int) -> None:
             failure = sessions.attempts(chance, np.where(checked % 3, SILENT, REFUSED))
             banner = sessions.tcp(chance, chance.scale(1, 100), chance.scale(20, 1200), 0.02)
             check = chance.one_of(banner, poll_shape(chance, len(times), port))
+            check = banner if port == 22 and every < 60 else check  # Logins are too costly.
             shape = sessions.either(up, check, failure)
         site.add(BENIGN, times, monitor, checked, port, shape)
 
@@ -122,8 +132,8 @@ def monitoring(site: Site, most: int) -> None:
 def administration(site: Site) -> None:
     """Someone logs in to servers now and then, or a tool runs long jobs on them."""
     chance, count = site.chance, site.chance.count(3, 80)
-    sizes = (chance.around(chance.scale(8000, 1e6), 1.2, count) for _ in range(2))
-    shape = sessions.tcp(chance, *sizes, chance.around(chance.scale(5, 1500), 1, count), 25)
+    sent, received = (chance.around(chance.scale(8000, 1e6), 1.2, count) for _ in range(2))
+    shape = sessions.tcp(chance, sent, received, chance.around(chance.scale(5, 1500), 1, count), 25)
     source = site.outside(1) if chance.happens(0.25) else site.hosts[0]
     targets = chance.each_of(site.servers[: chance.count(1, 20)], count)
     site.add(
@@ -200,8 +210,8 @@ def mail(site: Site) -> None:
         site.add(BENIGN, site.random_times(count, at_work=True), *ends, 25, shape)
 
 
-def public_service(site: Site, server: int) -> None:
-    """Visitors, a crowd of them, a crawler, and uptime checks."""
+def public_service(site: Site, server: int) -> int:
+    """Visitors, a crowd of them, a crawler, and uptime checks. Gives its port."""
     chance, port = site.chance, site.chance.one_of(443, 443, 80, site.chance.odd_port())
     for crowd in (False, True)[: 1 + chance.happens(0.3)]:
         count = chance.count(100, 15_000)
@@ -226,6 +236,7 @@ def public_service(site: Site, server: int) -> None:
         site.outside(chance.count(1, 8)), timer(chance), chance.one_of(0, 0.2), 3000
     )
     site.add(BENIGN, times, sources, server, port, poll_shape(chance, len(times), port))
+    return int(port)
 
 
 def data_ports(site: Site) -> None:

@@ -75,9 +75,8 @@ def browsing(site: Site, resolver: int, pages: int) -> None:
     plain = rank % 10 < chance.one_of(0, 1, 2, 9)
     sent = chance.around(np.where(plain, 700, 1800) * (0.5 + rank % 7 / 5), 0.7, count)
     received = chance.around(3000 * (1 + rank % 11), 1.6, count)
-    lasted = np.where(
-        chance.happens(0.5, count), chance.around(0.6, 1.3, count), chance.around(70, 0.8, count)
-    )
+    is_brief: np.ndarray = chance.happens(0.5, count)
+    lasted = np.where(is_brief, chance.around(0.6, 1.3, count), chance.around(70, 0.8, count))
     shape = sessions.tcp(chance, sent, received, lasted, np.ceil(sent / 900) + 2 * ~plain)
     quic = ~plain & (rank % 6 == 0) & chance.happens(0.7)
     blocked = chance.happens(0.2)
@@ -95,6 +94,21 @@ def browsing(site: Site, resolver: int, pages: int) -> None:
     )
 
 
+def many_sites_at_once(site: Site) -> None:
+    """Restored tabs, a feed reader or a page of advertisements. A few of the servers are gone."""
+    chance, count = site.chance, site.chance.count(60, 600)
+    sizes = chance.around(1800, 0.7, count), chance.around(chance.scale(5000, 1e5), 1.4, count)
+    shape = sessions.tcp(chance, *sizes, chance.around(chance.scale(0.3, 30), 1, count), 3)
+    gone = chance.happens(chance.between(0.02, 0.15), count)
+    shape = sessions.either(gone, sessions.attempts(chance, np.full(count, SILENT)), shape)
+    times, port = (
+        chance.between(0, count * chance.scale(0.02, 1), count),
+        chance.one_of(443, 443, 80),
+    )
+    times += site.random_times(1) + gone * chance.one_of(0, 10)
+    site.add(BENIGN, times, chance.one_of(*site.hosts[:50]), site.outside(count), port, shape)
+
+
 def polling(site: Site, most: int) -> None:
     """A program that asks its vendor for news. With few users it seldom looks like a beacon."""
     chance = site.chance
@@ -106,9 +120,11 @@ def polling(site: Site, most: int) -> None:
     jitter = chance.weighted(
         {0: 0.62, 0.01: 0.08, chance.between(0.05, 0.5): 0.3 if common else 0.1}
     )
-    if not common and not site.has_real_addresses and (jitter or chance.happens(0.8)):
+    if not common and not site.has_real_addresses and (jitter or chance.happens(0.92)):
         return
     servers = site.reputable(chance.count(1, 12), 0.3 if common else 0 if jitter else 0.02)
+    if not common and site.shows_names and chance.happens(0.75):
+        servers = servers._replace(name_kind=POPULAR_NAME)
     if not common and jitter > 0.02 and len(site.hosts) > 30:
         servers = site.service(len(servers.addresses), VENDOR, {POPULAR_NAME: 1})
     times, sources = site.schedule(users, timer(chance), jitter, most)
@@ -154,7 +170,30 @@ def open_pages(site: Site) -> None:
         chance, chance.around(chance.scale(900, 6000), 0.2, count), received, gaps / 2, 3
     )
     times = site.random_times(1, at_work=True) + gaps.cumsum()
-    site.add(BENIGN, times, chance.one_of(*site.hosts[:50]), site.reputable(1, 0.25), 443, shape)
+    site.add(BENIGN, times, chance.one_of(*site.hosts[:50]), site.reputable(1, 0.15), 443, shape)
+
+
+def web_application(site: Site) -> None:
+    """Someone works on one site for hours. A few connections stay open, and a few fail."""
+    chance, count = site.chance, site.chance.count(4, 200)
+    times = (
+        site.random_times(1, at_work=True)
+        + chance.around(chance.scale(15, 400), 1.3, count).cumsum()
+    )
+    sizes = (
+        chance.around(chance.scale(900, 5e4), chance.one_of(0.02, 0.3, 1.5), count),
+        chance.around(chance.scale(2000, 5e5), chance.one_of(0.5, 1.7), count),
+    )
+    shape = sessions.tcp(chance, *sizes, chance.around(chance.scale(1, 100), 1.3, count), 6)
+    lasted = chance.around(chance.scale(500, 3000), 0.6, count)
+    socket = sessions.kept_alive(chance, lasted, chance.scale(1, 40), *chance.scale(60, 900, 2))
+    shape = sessions.either(chance.happens(min(2 / count, 0.3), count), socket, shape)
+    failed = sessions.attempts(chance, np.full(count, chance.one_of(SILENT, REFUSED)))
+    is_down = chance.happens(chance.one_of(0, 0.1), count // 3 + 1)[np.arange(count) // 3]
+    shape = sessions.either(is_down & (np.arange(count) > 5), failed, shape)
+    server = site.service(1, chance.one_of(CLOUD, ELSEWHERE), {RARE_NAME: 1})
+    server = chance.one_of(server, site.reputable(1, 0.3))
+    site.add(BENIGN, times, chance.one_of(*site.hosts[:50]), server, 443, shape)
 
 
 def push_connections(site: Site) -> None:
@@ -164,6 +203,8 @@ def push_connections(site: Site) -> None:
     port = chance.weighted(
         {443: 0.55, 8883: 0.1, 5228: 0.1, 993: 0.08, 22: 0.05, chance.odd_port(): 0.12}
     )
+    if port not in (443, 8883, 5228, 993, 22) and not site.are_many(users):
+        port = chance.one_of(port, 443, 5222, 5223, 1883)
     lifetime = chance.scale(600, 3 * site.seconds + 600)
     times, sources = site.schedule(users, lifetime, chance.one_of(0, 0.3, 0.9))
     times = (times - chance.between(0, 1) * lifetime).clip(chance.between(0, 60, len(times)))

@@ -43,7 +43,7 @@ class Database:
             raise
 
     @classmethod
-    def existing(cls, folder: Path, *, read_only: bool = False) -> "Database":
+    def existing(cls, folder: Path, *, read_only: bool = False) -> Database:
         path = folder.expanduser() / FILE_NAME
         if not path.is_file():
             raise FlowsieveError(f"{folder} is not a state folder: it has no {FILE_NAME}")
