@@ -75,7 +75,7 @@ def check(folder):
     if auto.cpu_reason:
         print(f"  auto stays on the CPU: {auto.cpu_reason}")
     else:
-        starts = auto.stages.detect_from, auto.stages.classify_from
+        starts = auto.stages.detecting.break_even, auto.stages.classifying.break_even
         print("  auto uses the GPU from {:,} flows in stage 1 and {:,} in stage 2".format(*starts))
     print("| Batch | cpu, flows/s | cuda | auto |\n|--:|--:|--:|--:|")
     for size in BATCH_SIZES:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 SERVER_CORE = ("taskset", "-c", "0")
-LOAD_CORE = ("taskset", "-c", "1")
 
 _SCRIPT = """
 local requests, turn = {}, 0
@@ -40,14 +39,15 @@ class Outcome(NamedTuple):
     p99_ms: float
 
 
-def drive(url, bodies, content_type, connections, seconds):
-    """Send the bodies in turn."""
+def drive(url, bodies, content_type, connections, seconds, threads=1):
+    """Send the bodies in turn. Each thread sends them all, from a core of its own."""
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "turns.lua")
         script.write_text(_SCRIPT)
         for number, body in enumerate(bodies, 1):
             Path(folder, str(number)).write_bytes(body)
-        command = [*LOAD_CORE, "wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
+        command = ["taskset", "-c", f"1-{threads}", "wrk", f"-t{threads}", f"-c{connections}"]
+        command += [f"-d{seconds}s", "--timeout=30s"]
         command += ["-s", script, url, "--", folder, str(len(bodies)), content_type]
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     requests, microseconds, failures, p50, p99 = json.loads(output.splitlines()[-1])

@@ -6,13 +6,15 @@ import sys
 import numpy as np
 import pytest
 from benchmarks.serving import gpu
+from tests.support.cpu_as_gpu import pretend
 from tests.support.marked_bundles import graph
 from tests.support.server import FLOWSIEVE, environment
 
 from flowsieve.detection import bundle as bundles
 from flowsieve.detection import cuda
 from flowsieve.detection.bundle import SHIPPED, Bundle
-from flowsieve.detection.gpu_stages import PADDED_BATCHES, GpuStages, batch_sizes, break_even
+from flowsieve.detection.faster_stages import Choice, FasterStages, break_even
+from flowsieve.detection.gpu_stages import PADDED_BATCHES, GpuStages, batch_sizes
 from flowsieve.detection.graph_survey import Node, survey
 from flowsieve.detection.sessions import CPU, CUDA, Graph
 from flowsieve.errors import DeviceError
@@ -82,6 +84,32 @@ def test_the_break_even_counts_the_padding():
     assert break_even(0, 1, {16: 5, 128: 200}) == np.inf
 
 
+def test_a_busy_gpu_is_passed_over_and_later_tried_again():
+    choice = Choice(0, 1, {16: 100, 1000: 100})
+    assert [choice.prefers_gpu(count) for count in (99, 200, 5000)] == [False, True, True]
+    choice.note(200, 100 + 2000)
+    assert choice.prefers_gpu(1000)
+    turns = [choice.prefers_gpu(200) for _ in range(300)]
+    assert turns.index(True) == 200
+    for _ in range(20):
+        choice.note(200, 100)
+    assert choice.prefers_gpu(102)
+
+
+def test_auto_times_each_stage_on_both_devices(monkeypatch):
+    pretend(monkeypatch.setattr)
+    cpu, on_gpu = (Bundle.load(SHIPPED / "cic", device).stages for device in ("cpu", "cuda"))
+
+    def seconds(run):
+        run()
+        stages, rows = run.args
+        return len(rows) if stages is cpu else 40.5
+
+    monkeypatch.setattr("flowsieve.detection.faster_stages.best_time", seconds)
+    faster = FasterStages(cpu, on_gpu)
+    assert (faster.detecting.break_even, faster.classifying.break_even) == (41, 41)
+
+
 def test_an_error_while_running_is_raised_and_not_retried_elsewhere():
     bundle = Bundle.load(SHIPPED / "cic")
     assert not bundle.binary.session._enable_fallback
@@ -104,16 +132,13 @@ def test_the_scaler_sees_each_flow_once(monkeypatch):
 @pytest.fixture
 def cpu_as_gpu(monkeypatch):
     """The GPU's code over CPU sessions. It gives the sizes of the batches sent to stage 1."""
-    open_graph, construct, detect, sent = cuda.open_graph, GpuStages.__init__, GpuStages.detect, []
-    for name in ("driver", "load_libraries", "check_placement"):
-        monkeypatch.setattr(cuda, name, lambda *_: None)
-    monkeypatch.setattr(cuda, "open_graph", lambda model: open_graph(model, CPU))
-    monkeypatch.setattr(cuda, "free_memory", lambda: 2**24)
-    monkeypatch.setattr(GpuStages, "__init__", lambda *given: construct(*given[:-1], "cpu"))
+    pretend(monkeypatch.setattr)
+    detect, sent = GpuStages.detect, []
     monkeypatch.setattr(
         GpuStages, "detect", lambda *given: sent.append(len(given[1])) or detect(*given)
     )
-    monkeypatch.setattr("flowsieve.detection.gpu_stages.break_even", lambda *_: 100)
+    wins_from_100 = {16: 99.5, 16_384: 99.5}
+    monkeypatch.setattr(Choice, "measure", lambda *_: Choice(0, 1, wins_from_100))
     return sent
 
 
@@ -142,7 +167,7 @@ def test_auto_starts_cuda_only_once_there_is_enough_work(cpu_as_gpu, monkeypatch
 
 
 def test_a_gpu_that_works_but_never_wins_is_no_failure(cpu_as_gpu, monkeypatch):
-    monkeypatch.setattr("flowsieve.detection.gpu_stages.break_even", lambda *_: np.inf)
+    monkeypatch.setattr(Choice, "measure", lambda *_: Choice(0, 1, {16: 17}))
     bundle = Bundle.load(SHIPPED / "cic", "auto")
     bundle.start_gpu(required=True)
     assert (bundle.provider, bundle.cpu_reason) == (CPU, "the CPU is faster at every batch size")

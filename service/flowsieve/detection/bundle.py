@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from flowsieve.arrays import Indexes, Matrix
 from flowsieve.context.inputs import NAMES
 from flowsieve.detection import cuda
-from flowsieve.detection.gpu_stages import FasterStages, GpuStages, best_time
+from flowsieve.detection.faster_stages import FasterStages, PaddedStages, best_time
 from flowsieve.detection.manifest import (
     BINARY_FILE,
     FORMAT_VERSION,
@@ -25,6 +25,7 @@ from flowsieve.detection.manifest import (
     Manifest,
 )
 from flowsieve.detection.sessions import CPU, CUDA, CpuStages, Device, Graph, Stages
+from flowsieve.detection.shared_gpu import opened_gpu
 from flowsieve.errors import BundleError, DeviceError
 from flowsieve.flows.plan import Target, unknown_inputs
 
@@ -158,18 +159,21 @@ class Bundle:
                 return
             try:
                 self._check_gpu_is_possible()
-                gpu = GpuStages.open(self._models, len(self.manifest.inputs))
-                self._checked(gpu)
-                if self._device == "cuda":
-                    self.stages, self.provider = gpu, CUDA
-                elif (faster := FasterStages(self.stages, gpu)).uses_gpu:
-                    self.stages, self.provider = faster, CUDA
-                else:
-                    self.cpu_reason = "the CPU is faster at every batch size"
+                with opened_gpu(self._models, len(self.manifest.inputs)) as gpu:
+                    self._move_to(gpu)
             except Exception as error:
                 self.cpu_reason = str(error)
                 if required:
                     raise DeviceError(f"'{self.manifest.name}' cannot use CUDA: {error}") from error
+
+    def _move_to(self, gpu: PaddedStages) -> None:
+        self._checked(gpu)
+        if self._device == "cuda":
+            self.stages, self.provider = gpu, CUDA
+        elif (faster := FasterStages(self.stages, gpu)).uses_gpu:
+            self.stages, self.provider = faster, CUDA
+        else:
+            self.cpu_reason = "the CPU is faster at every batch size"
 
     def _check_gpu_is_possible(self) -> None:
         if self.manifest.cpu_only:

@@ -37,6 +37,7 @@ class _Slot(NamedTuple):
     last_good_bundles: Path
     state_address: str
     database: Database
+    gpu_address: Path | None
 
 
 def _work(settings: ServeSettings, slot: _Slot, started: Connection) -> None:
@@ -44,6 +45,7 @@ def _work(settings: ServeSettings, slot: _Slot, started: Connection) -> None:
     start_logging()
     threading.Thread(target=_stop_when_orphaned, daemon=True).start()
     from flowsieve.compiled import compile_in_background
+    from flowsieve.detection.shared_gpu import use_gpu_process
     from flowsieve.http.server import serve
     from flowsieve.runtime.remote import shared_state
     from flowsieve.runtime.served import ServedPipeline, load_models
@@ -52,6 +54,7 @@ def _work(settings: ServeSettings, slot: _Slot, started: Connection) -> None:
         started.send(True)
         return [slot.listening]
 
+    use_gpu_process(slot.gpu_address)
     try:
         models = load_models(settings, slot.last_good_bundles)
         compile_in_background()
@@ -95,6 +98,7 @@ def supervise(settings: ServeSettings) -> int:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
         from flowsieve.compiled import compile_in_background
         from flowsieve.http.server import state_for
+        from flowsieve.runtime.gpu_process import running_gpu_process
         from flowsieve.runtime.inputs import Inputs
         from flowsieve.runtime.remote import share_state
         from flowsieve.runtime.served import ServedPipeline, load_models
@@ -105,6 +109,7 @@ def supervise(settings: ServeSettings) -> int:
             raise FlowsieveError("--workers needs a state folder that can be written: --state-dir")
         compile_in_background()
         address = share_state(state)
+        gpu = stack.enter_context(running_gpu_process(settings.device, folder))
         models = None
         if settings.has_inputs:
             models = load_models(settings)
@@ -114,7 +119,7 @@ def supervise(settings: ServeSettings) -> int:
         # The tracker must give way quickly to a worker that waits for the context.
         sys.setswitchinterval(0.0005)
         slots = [
-            _Slot(listening, folder / f"bundles-{number}", address, state.store.database)
+            _Slot(listening, folder / f"bundles-{number}", address, state.store.database, gpu)
             for number, listening in enumerate(sockets)
         ]
         return _keep_running(settings, slots, state, models)
