@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from flowsieve.compiled import helper
 from flowsieve.context.keys import Keys
 from flowsieve.context.records import DAY, Records, Row
+from flowsieve.instructions import prefetch
 
 BLANK, SCRATCH, FIRST_ROW = 0, 1, 2
 USED, NEXT_CANDIDATE, FORGOTTEN = 0, 1, 2
@@ -100,6 +101,16 @@ def find(table: Table, key: np.uint64) -> int:
 
 
 @helper
+def prefetch_key(table: Table, key: np.uint64, row_too: bool) -> None:
+    """The row can be asked for only once its slot has arrived."""
+    slot = int(np.int64(key >> _HALF)) & (len(table.slots) - 1)
+    if row_too:
+        prefetch(table.rows, int(np.int64(table.slots[slot] & _LOW)))
+    else:
+        prefetch(table.slots, slot)
+
+
+@helper
 def row_for(table: Table, key: np.uint64, now: float, keep: bool) -> Row:
     """The key's row. A new one is stored only if `keep` is true."""
     number = find(table, key)
@@ -151,9 +162,14 @@ def _remove(slots: Keys, hole: int) -> None:
 
 
 @helper
+def bucket_of(recent: Keys, key: np.uint64) -> int:
+    return (int(np.int64(key >> _HALF)) * _WAYS) & (len(recent) - 1)
+
+
+@helper
 def was_seen(recent: Keys, key: np.uint64) -> bool:
     """Add a key to a set of recent ones, in which each bucket drops its oldest."""
-    bucket = (int(np.int64(key >> _HALF)) * _WAYS) & (len(recent) - 1)
+    bucket = bucket_of(recent, key)
     for way in range(_WAYS):
         if recent[bucket + way] == key:
             return True

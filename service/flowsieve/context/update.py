@@ -27,11 +27,23 @@ from flowsieve.context.records import (
 )
 from flowsieve.context.replies import is_reply, service_code, take_reply
 from flowsieve.context.state import REMEMBERED_CALLS, State, new_state
-from flowsieve.context.tables import BLANK, FIRST_ROW, USED, combine, find, row_for, was_seen
+from flowsieve.context.tables import (
+    BLANK,
+    FIRST_ROW,
+    USED,
+    bucket_of,
+    combine,
+    find,
+    prefetch_key,
+    row_for,
+    was_seen,
+)
+from flowsieve.instructions import prefetch
 
 _COARSEST_TIME = 2 * MINUTE
 # Past this many new clients a minute, those that fail and were never seen before get no rows.
 _SPOOFING_RATE = 2000
+_LOOK_AHEAD = 4
 _SUBNET = np.uint64(0x5B)
 
 
@@ -56,8 +68,34 @@ def _update(
         while next_event < len(events) and events[next_event]["row"] <= number:
             _take_event(events[next_event], site_key, state, around)
             next_event += 1
+        for turn in range(2):
+            ahead = number + (2 - turn) * _LOOK_AHEAD
+            if ahead < len(flows):
+                _prefetch(flows[ahead], site_key, state, inputs[ahead], turn == 1)
         if number < len(flows):
             _take_flow(flows[number], site_key, state, around, inputs[number])
+
+
+@helper
+def _prefetch(flow: Row, site_key: np.uint64, state: State, inputs: Row, rows_too: bool) -> None:
+    """Most of a flow's time would go on waiting for memory."""
+    source, server = combine(site_key, flow["source"]), combine(site_key, flow["destination"])
+    pair, code = combine(source, flow["destination"]), service_code(flow["port"], flow)
+    prefetch_key(state.hosts, source, rows_too)
+    prefetch_key(state.hosts, server, rows_too)
+    prefetch_key(state.pairs, pair, rows_too)
+    prefetch_key(state.conversations, combine(pair, code), rows_too)
+    prefetch_key(state.source_ports, combine(source, code), rows_too)
+    prefetch_key(state.services, combine(server, code), rows_too)
+    prefetch_key(state.services, _subnet_key(site_key, flow, code), rows_too)
+    if rows_too and flow["is_sound"] and flow["start"] >= 0:
+        prefetch(state.recent, bucket_of(state.recent, _fingerprint(pair, flow, inputs)))
+
+
+@helper
+def _subnet_key(site_key: np.uint64, flow: Row, code: np.uint64) -> np.uint64:
+    subnet = subnet_of(flow["destination"], flow["destination_high"])
+    return combine(combine(site_key ^ _SUBNET, subnet), code)
 
 
 @helper
@@ -171,9 +209,7 @@ def _take_request(
             counting.count_first_answer(conversation, pair, port, service, destination)
         destination["is_resolver"] |= inputs["port_is_dns"] > 0 and conversation["was_answered"]
         if count_call(conversation, now, around.gaps) and not flow["destination_is_home"]:
-            subnet = subnet_of(flow["destination"], flow["destination_high"])
-            key = combine(combine(site["key"] ^ _SUBNET, subnet), code)
-            neighbours = row_for(state.services, key, now, True)
+            neighbours = row_for(state.services, _subnet_key(site["key"], flow, code), now, True)
             neighbours["clients"] += is_new and not failed
             counting.extend(neighbours, now, DAY * min(neighbours["clients"] / 8, 1.0))
             conversation["subnet_clients"] = neighbours["clients"]
