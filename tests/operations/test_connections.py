@@ -82,6 +82,9 @@ def test_past_capacity_requests_are_refused_and_counted(server):
     before, flows = metric(server, "requests_total", status="429"), metric(server, "flows_total")
     with connect(server) as holder:
         holder.sendall(request_head(len(BATCH)) + BATCH[:-1])
+        # Each answer takes a turn of the server's loop, in which it also reads more of that body.
+        for _ in range(20):
+            server.client.get("/healthz").raise_for_status()
         replies = []
         wait_until(lambda: replies.append(post(server)) or replies[-1].status_code == 429)
         assert replies[-1].headers["Retry-After"] == "1"

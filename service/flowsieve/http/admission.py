@@ -22,16 +22,19 @@ def overloaded() -> RefusalError:
 
 
 class Lane:
-    """A thread that takes requests in turn, so that the event loop stays free."""
+    """Threads that take requests in turn, so that the event loop stays free."""
 
-    def __init__(self, name: str) -> None:
-        self._thread = ThreadPoolExecutor(1, name)
+    def __init__(self, name: str, threads: int = 1) -> None:
+        self._threads, self._width = ThreadPoolExecutor(threads, name), threads
         self._arrivals: deque[float] = deque()
 
     async def run(self, work: Callable[[], bytes]) -> bytes:
         now = monotonic()
-        # The first in line is being served; the second shows how long the wait has become.
-        if len(self._arrivals) > 1 and now - self._arrivals[1] > MAX_QUEUE_SECONDS:
+        # The first in line are being served; the next shows how long the wait has become.
+        if (
+            len(self._arrivals) > self._width
+            and now - self._arrivals[self._width] > MAX_QUEUE_SECONDS
+        ):
             raise overloaded()
         self._arrivals.append(now)
 
@@ -42,7 +45,7 @@ class Lane:
             return work()
 
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, unless_stale)
+            return await asyncio.get_running_loop().run_in_executor(self._threads, unless_stale)
         finally:
             self._arrivals.remove(now)
 

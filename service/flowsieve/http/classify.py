@@ -1,5 +1,6 @@
 """`POST /classify`, as a bare ASGI handler."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -28,6 +29,8 @@ SMALL_BODY = 32_768
 LARGE_BODY = MEGABYTE
 # How long the event loop waits for the context before it leaves the waiting to a thread.
 LOOP_PATIENCE_SECONDS = 0.02
+# A quarter of a request's work holds the GIL, so more threads would only take memory.
+_MOST_THREADS = 4
 _MOST_KEPT_BYTES = 64 * MEGABYTE
 
 _JSON = (b"content-type", b"application/json")
@@ -38,7 +41,8 @@ class Classify:
         self._settings = settings
         self._pipeline = pipeline
         self._bodies = Bodies(settings)
-        self._medium, self._large = Lane("medium"), Lane("large")
+        threads = min(max((os.process_cpu_count() or 1) // settings.workers, 1), _MOST_THREADS)
+        self._medium, self._large = Lane("medium", threads), Lane("large", threads)
 
     async def __call__(self, scope: Scope, headers: Headers, receive: Receive, send: Send) -> None:
         started = perf_counter()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import httptools
 from starlette.types import Receive, Scope, Send
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
     HttpToolsProtocol,
@@ -119,7 +120,14 @@ class LimitedConnection(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         self._outside_body = 0
-        super().on_body(body)
+        request = self.cycle
+        if request.body or request.response_complete or len(body) <= HIGH_WATER_LIMIT:
+            super().on_body(body)
+        else:
+            # uvicorn would copy it into its buffer, and out again.
+            request.body = body  # type: ignore[assignment]
+            self.flow.pause_reading()
+            request.message_event.set()
 
     def on_message_complete(self) -> None:
         if self.parser.should_upgrade():
@@ -142,7 +150,7 @@ class LimitedConnection(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         # uvicorn would keep what came of a refused body for as long as the connection lives.
         if self.cycle.response_complete:
-            self.cycle.body.clear()
+            self.cycle.body = bytearray()
         if self.pipeline:
             super().on_response_complete()
         elif not self.transport.is_closing():

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flowsieve.arrays import Matrix
 from flowsieve.context.context import Seen
 from flowsieve.context.records import HOUR
 from flowsieve.detection.bundle import Scores
@@ -18,6 +19,7 @@ from flowsieve.detection.detector import Detector
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.flows import Flows
 from flowsieve.flows.table import Ids, concatenate
+from flowsieve.incidents.sampling import ExplanationSampler
 from flowsieve.incidents.selection import Evidence, evidence_of, has_evidence
 from flowsieve.incidents.suspects import Suspects
 from flowsieve.runtime.checkpoints import Ticket
@@ -53,14 +55,14 @@ class Waiting:
     def __bool__(self) -> bool:
         return bool(self.batches or self.benign_by_site or self.tickets or self.positions)
 
-    def evidence(self) -> Iterator[tuple[Evidence, int]]:
+    def evidence(self, sampler: ExplanationSampler) -> Iterator[tuple[Evidence, int]]:
         """Each with the number of buffered records that it stands for."""
         for site, flows in self.benign_by_site.items():
             hours = Counter({int(time.time() // HOUR): flows})
             yield Evidence(site, Suspects.blank(0), np.zeros(0, np.uint64), [], hours), 0
         for is_small, run in groupby(self.batches, lambda each: len(each.verdicts) < _SMALL_BATCH):
             for each in (_merged if is_small else iter)(run):
-                yield evidence_of(*each), len(each.verdicts)
+                yield evidence_of(*each, sampler), len(each.verdicts)
 
 
 class VerdictBuffer:
@@ -109,14 +111,18 @@ def _merged(batches: Iterator[Judged]) -> Iterator[Judged]:
         if others:
             parts = [first, *others]
             seen = [each.seen for each in parts if each.seen]
-            first = first._replace(
-                verdicts=_joined([each.verdicts for each in parts]),
-                seen=Seen.concatenate(seen) if seen else None,
-            )
+            whole = Seen.concatenate(seen) if seen else None
+            # The behaviour model's features are the context's inputs, which are joined already.
+            if whole and first.verdicts.features is seen[0].inputs:
+                features = whole.inputs
+            else:
+                features = np.concatenate([each.verdicts.features for each in parts])
+            verdicts = _joined([each.verdicts for each in parts], features)
+            first = first._replace(verdicts=verdicts, seen=whole)
         yield first
 
 
-def _joined(parts: list[Verdicts]) -> Verdicts:
+def _joined(parts: list[Verdicts], features: Matrix) -> Verdicts:
     starts = np.cumsum([0, *map(len, parts[:-1])])
     attack_rows = np.concatenate([part.attack_rows for part in parts])
     scores = Scores(
@@ -126,5 +132,4 @@ def _joined(parts: list[Verdicts]) -> Verdicts:
         np.concatenate([part.attack_confidence for part in parts]),
     )
     flows = Flows(parts[0].flows.plan, concatenate([part.flows.table for part in parts]))
-    features = np.concatenate([part.features for part in parts])
     return Verdicts(flows, parts[0].bundle, scores, features)

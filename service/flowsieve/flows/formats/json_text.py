@@ -177,7 +177,10 @@ def _check_size(size: int, fault: str | None, longest: int) -> None:
 
 def _array_start(head: bytes) -> int:
     """Where the first element of the array of records starts, or 0 if there is no array."""
-    opening = head[:BLOCK_BYTES]
+    # Where a second object follows the first line, that line is all there is to search.
+    line = head.find(b"\n", 0, BLOCK_BYTES)
+    is_lines = head.startswith(b"{") and head.startswith(b"}\n{", line - 1)
+    opening = head[: line if is_lines else BLOCK_BYTES]
     if opening.lstrip().startswith(b"["):
         return opening.index(b"[") + 1
     if envelope := b'flows"' in opening and _ENVELOPE.search(opening):
