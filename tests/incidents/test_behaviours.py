@@ -63,6 +63,8 @@ ATTACKS = {
     "dead controller": (flows(60, SYN, at_random(20), destination=OUTSIDER, port=4444), BOT),
     "beacon with jitter": (flows(40, POLL, jittered, destination=OUTSIDER, port=4444), BOT),
     "quick web beacon": (flows(60, POLL, 60, destination=OUTSIDER, port=443), BOT),
+    "web beacon on a timer": (flows(96, POLL, 300, destination=OUTSIDER, port=443), BOT),
+    "hourly web beacon": (flows(23, POLL, 3600, destination=OUTSIDER, port=80), BOT),
     "small web beacon": (flows(96, POLL, jittered, destination=OUTSIDER, port=443), BOT),
     "control connection": (
         flows(1, shape(20 * 3600, 2500, 190_000, 2400, 160_000), 0, CLIENT, OUTSIDER, 4444),

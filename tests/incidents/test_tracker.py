@@ -6,7 +6,7 @@ import re
 from collections import Counter
 
 import pytest
-from tests.support.office_runs import SMALL, in_order
+from tests.support.office_runs import SMALL, in_order, pieces
 from tests.support.traffic import (
     CLIENT,
     LOGIN,
@@ -29,8 +29,9 @@ from flowsieve.context.context import Context
 from flowsieve.incidents import active, pending
 from flowsieve.incidents.allow import Entry
 from flowsieve.incidents.grouping import are_enough
+from flowsieve.incidents.sampling import ExplanationSampler
 from flowsieve.incidents.selection import evidence_of
-from flowsieve.incidents.suspects import BEHAVIOUR, Suspects
+from flowsieve.incidents.suspects import BEHAVIOUR, EXPLANATION, Suspects
 from flowsieve.incidents.tracker import Tracker
 from flowsieve.times import iso_time
 
@@ -223,3 +224,13 @@ def test_many_likely_flows_add_up_except_in_one_conversation(score, count, by_co
     rows["basis"], rows["source_is_home"] = BEHAVIOUR, True
     rows["start"] = rows["calls"] = range(count)
     assert are_enough(rows, Counter()) == enough
+
+
+def test_a_host_is_explained_only_as_often_as_its_incident_can_show():
+    sampler, context, explained = ExplanationSampler(), Context(scale=2**-8), []
+    for part in pieces(port_scan(600) + port_scan(100, source="10.0.0.67", at=9), 100):
+        read = detector().read(part)
+        seen = context.observe(connections_of(read))
+        evidence = evidence_of(detector(), detector().judge(read, seen=seen), seen, "", sampler)
+        explained.append(sum(each is not None for each in evidence.suspects.texts[:, EXPLANATION]))
+    assert explained == [1, 1, 1, 0, 0, 0, 1]

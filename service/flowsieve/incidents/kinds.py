@@ -45,6 +45,7 @@ class Behaviour(NamedTuple):
 
 
 PROBE = "probe"
+BEACON = "beacon"
 LISTED = "listed-peer"
 DNS_TUNNEL = "dns-tunnel"
 BEHAVIOURS = {
@@ -54,7 +55,7 @@ BEHAVIOURS = {
     "password-guessing": Behaviour("brute-force", 10),
     "password-spraying": Behaviour("brute-force", 6),
     "flood": Behaviour("dos", 50),
-    "beacon": Behaviour("botnet", 3, by_conversation=True),
+    BEACON: Behaviour("botnet", 3, by_conversation=True),
     "control-connection": Behaviour("botnet", 1, by_conversation=True),
     DNS_TUNNEL: Behaviour("botnet", 20, by_conversation=True),
     "icmp-tunnel": Behaviour("botnet", 20, by_conversation=True),

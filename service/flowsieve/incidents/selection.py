@@ -2,7 +2,9 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,8 @@ from flowsieve.incidents.kinds import (
     SURE_SCORE,
     Behaviour,
 )
+from flowsieve.incidents.persistence import promote_persistent_leads
+from flowsieve.incidents.sampling import ExplanationSampler, last_of_each
 from flowsieve.incidents.suspects import ALONE, BEHAVIOUR, FACT, VERDICT, Suspects
 from flowsieve.schema import FAMILIES
 
@@ -35,10 +39,11 @@ SOFTWARE_CLIENTS = 50
 """A service that answers this many of the site's hosts is taken for software."""
 _LOWEST_LEAD_SCORE = 0.02
 _LEAD_CALLS, _LEAD_SECONDS = 3, 600
-_EXPLAINED_FLOWS = 8
 _LONGEST_ID = 128
 _BOTNET = FAMILIES.index("botnet")
 _COUNTED_WHEN_SAMPLED = (FAMILIES.index("scan"), FAMILIES.index("dos"))
+
+_Explain = Callable[[Suspects, Indexes], None]
 
 
 @dataclass(slots=True)
@@ -70,21 +75,28 @@ def has_evidence(verdicts: Verdicts, seen: Seen | None) -> bool:
 
 
 def evidence_of(
-    detector: Detector, verdicts: Verdicts, seen: Seen | None, site: str = ""
+    detector: Detector,
+    verdicts: Verdicts,
+    seen: Seen | None,
+    site: str = "",
+    sampler: ExplanationSampler | None = None,
 ) -> Evidence:
     """`site` is for records without addresses, which the context has not seen."""
+    explain = partial((sampler or ExplanationSampler()).explain, site, verdicts)
     if seen is None:
-        return _without_addresses(verdicts, site)
+        return _without_addresses(verdicts, site, explain)
     flows, inputs = seen.flows, by_name(seen.inputs)
     fresh = ~flows["is_resent"]
     behaviour = _behaviour(detector, verdicts, seen)
     found = [_contacts_with_listed(seen, fresh), _tunnel_queries(seen)]
     if verdicts.manifest.reads_context:
-        found.append(_by_behaviour(behaviour, verdicts, seen, fresh))
+        found.append(
+            _by_behaviour(behaviour, seen, fresh, explain if behaviour is verdicts else None)
+        )
     else:
         own = _own_attacks(verdicts, behaviour, flows) & fresh
-        found.append(_by_verdict(verdicts, flows, own.nonzero()[0], seen))
-        found.append(_by_behaviour(behaviour, verdicts, seen, fresh & ~own))
+        found.append(_by_verdict(verdicts, flows, own.nonzero()[0], seen, explain))
+        found.append(_by_behaviour(behaviour, seen, fresh & ~own, None))
     suspects = Suspects.join(found)
     now = time.time()
     suspects.rows["start"][np.isnan(suspects.rows["start"])] = now
@@ -99,7 +111,7 @@ def evidence_of(
     )
 
 
-def _without_addresses(verdicts: Verdicts, site: str) -> Evidence:
+def _without_addresses(verdicts: Verdicts, site: str, explain: _Explain) -> Evidence:
     flows, now, rows = verdicts.flows, time.time(), verdicts.attack_rows
     suspects, hours = Suspects.blank(0), Counter({int(now // HOUR): 0})
     hours[int(now // HOUR)] = int(np.count_nonzero(flows.scorable))
@@ -108,7 +120,7 @@ def _without_addresses(verdicts: Verdicts, site: str) -> Evidence:
         records = counters_of(flows)
         if flows.endpoints:
             fill_endpoints(records, flows.endpoints)
-        suspects = _by_verdict(verdicts, records, rows, None)
+        suspects = _by_verdict(verdicts, records, rows, None, explain)
         suspects.rows["start"][np.isnan(suspects.rows["start"])] = now
         hours = _by_hour(records["start"][flows.scorable], now) if timed else hours
     return Evidence(site, suspects, np.zeros(0, np.uint64), [], hours)
@@ -148,28 +160,36 @@ def _families(verdicts: Verdicts) -> Indexes:
     return families
 
 
-def _by_verdict(verdicts: Verdicts, flows: Records, rows: Indexes, seen: Seen | None) -> Suspects:
+def _by_verdict(
+    verdicts: Verdicts, flows: Records, rows: Indexes, seen: Seen | None, explain: _Explain
+) -> Suspects:
     suspects = _judged(verdicts, flows, rows, seen)
     suspects.rows["basis"] = ALONE if verdicts.manifest.view == "portable" else VERDICT
     suspects.rows["by_conversation"] = suspects.rows["is_probe"] = False
-    _explain(suspects, verdicts, rows)
+    explain(suspects, rows)
     return suspects
 
 
-def _by_behaviour(behaviour: Verdicts, verdicts: Verdicts, seen: Seen, free: Mask) -> Suspects:
+def _by_behaviour(
+    behaviour: Verdicts, seen: Seen, free: Mask, explain: _Explain | None
+) -> Suspects:
     (rows,) = ((behaviour.score >= _LOWEST_LEAD_SCORE) & free).nonzero()
     inputs = by_name(seen.inputs[rows])
     lasting = (inputs["calls"] >= _LEAD_CALLS) | (inputs["duration"] >= _LEAD_SECONDS)
     # Only the first calls and then a few are needed to rank a conversation.
     lasting &= (inputs["calls"] <= 32) | (inputs["calls"] % 8 == 0)
     may_lead = lasting & (inputs["destination_is_home"] <= inputs["source_is_home"])
-    rows = rows[behaviour.is_attack[rows] | may_lead]
+    kept = behaviour.is_attack[rows] | may_lead
+    rows, inputs = rows[kept], inputs[kept]
     suspects = _judged(behaviour, seen.flows, rows, seen)
     found = suspects.rows
-    found["basis"] = np.where(by_name(seen.inputs)["has_context"][rows] > 0, BEHAVIOUR, ALONE)
+    found["basis"] = np.where(inputs["has_context"] > 0, BEHAVIOUR, ALONE)
     found["family"][~found["is_attack"]] = _BOTNET
-    if behaviour is verdicts:
-        _explain(suspects, verdicts, rows)
+    if explain:
+        explain(suspects, rows)
+    promote_persistent_leads(
+        suspects, inputs, adapted=bool(behaviour.manifest.provenance.adapted_from)
+    )
     counted = (found["sampling_rate"] == 0) | np.isin(found["family"], _COUNTED_WHEN_SAMPLED)
     # Stage 2 must name something, even for a flow that is none of its kinds.
     can_tunnel = (
@@ -211,15 +231,9 @@ def _spread(found: Records) -> Indexes:
     if len(found) <= 256:
         return np.arange(len(found))
     rare = [
-        _last_of_each(mix(found[end], found["family"]))[:512] for end in ("source", "destination")
+        last_of_each(mix(found[end], found["family"]))[:512] for end in ("source", "destination")
     ]
     return np.unique(np.concatenate([*rare, np.arange(0, len(found), len(found) // 128)]))
-
-
-def _last_of_each(keys: Keys) -> Indexes:
-    """The last place of each key, the commonest keys first."""
-    _, places, counts = np.unique(keys[::-1], return_index=True, return_counts=True)
-    return len(keys) - 1 - places[np.argsort(-counts, kind="stable")]
 
 
 def _class_table(bundle: Bundle) -> dict[str, Any]:
@@ -251,18 +265,6 @@ def _of_flows(flows: Records, rows: Indexes, seen: Seen | None) -> Suspects:
         if seen.names:
             suspects.texts[:, columns.NAME] = list(map(seen.names.get, chosen["name"].tolist()))
     return suspects
-
-
-def _explain(suspects: Suspects, verdicts: Verdicts, rows: Indexes) -> None:
-    """One explanation costs as much as many verdicts, so each busy host gets one."""
-    found = suspects.rows
-    (sure,) = (found["is_attack"] & (found["score"] >= SURE_SCORE)).nonzero()
-    if len(sure):
-        by_victim = found["is_probe"][sure] | (found["family"][sure] == FAMILIES.index("dos"))
-        hosts = np.where(by_victim, found["destination"][sure], found["source"][sure])
-        chosen = sure[_last_of_each(mix(hosts, found["family"][sure]))[:_EXPLAINED_FLOWS]]
-        for at, reasons in zip(chosen, verdicts.explain(rows[chosen]), strict=True):
-            suspects.texts[at, columns.EXPLANATION] = reasons
 
 
 def _contacts_with_listed(seen: Seen, fresh: Mask) -> Suspects:

@@ -15,6 +15,7 @@ from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.feeds import use_feed_files
 from flowsieve.flows.flows import Flows
 from flowsieve.incidents.changes import Record
+from flowsieve.incidents.sampling import ExplanationSampler
 from flowsieve.incidents.store import Store, state_root
 from flowsieve.runtime.checkpoints import Ticket
 from flowsieve.runtime.sites import checked_site
@@ -75,6 +76,7 @@ class Pipeline:
                 state.delivery = start_delivery(store, _listed(alerts), alert_format)
         self.state = state
         self._buffer = VerdictBuffer()
+        self._sampler = ExplanationSampler()
         self._flushing = threading.Lock()
         self._unjudged: deque[Observed] = deque()
         self._process = os.getpid()
@@ -201,7 +203,7 @@ class Pipeline:
                 return
             evidence, left = [], sum(len(each.verdicts) for each in waiting.batches)
             try:
-                for each, records in waiting.evidence():
+                for each, records in waiting.evidence(self._sampler):
                     evidence.append(each)
                     left -= records
             finally:

@@ -111,7 +111,14 @@ def adapt(
             harmless = min(known.highest_threshold(SMALL_COST), SURE_SCORE)
             threshold = max(min(threshold, harmless), old.thresholds.attack)
     thresholds = Thresholds(attack=min(threshold, 1), confidence=old.thresholds.confidence)
-    new = old.model_copy(update={"classes": after.classes, "thresholds": thresholds})
+    ancestry = {
+        "data": old.provenance.data | given.files,
+        "adapted_from": (*old.provenance.adapted_from, f"{old.name} {old.version}"),
+    }
+    provenance = old.provenance.model_copy(update=ancestry)
+    new = old.model_copy(
+        update={"classes": after.classes, "thresholds": thresholds, "provenance": provenance}
+    )
     trial = Bundle(bundle.folder, new, files)
     again = read_traffic(trial, given.paths, given.home, progress, "Trying the new bundle")
 
@@ -148,13 +155,8 @@ def adapt(
         files[REPLAY_FILE] = next_replay(
             bundle, replay, learnt, given.traffic.features, detect, seed
         )
-    provenance = {
-        "data": old.provenance.data | given.files,
-        "adapted_from": (*old.provenance.adapted_from, f"{old.name} {old.version}"),
-    }
     changes = {
         "profile": next_profile(old, after.classes, log.features[logged < threshold], own),
-        "provenance": old.provenance.model_copy(update=provenance),
         # The old test figures describe the old bundle.
         "results": {"adaptation": found.figures.model_dump(mode="json")},
     }
