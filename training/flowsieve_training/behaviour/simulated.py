@@ -12,9 +12,10 @@ from flowsieve_training.behaviour.labelling import LABELS, LEFT_OUT
 from flowsieve_training.simulation.exporters import Exported, Exporter, export, name_events
 from flowsieve_training.simulation.scenarios import add_attacks, add_ordinary_traffic, random_site
 from flowsieve_training.simulation.sessions import Chance
-from flowsieve_training.simulation.site import Site
+from flowsieve_training.simulation.site import BENIGN, Site
 
 _ROWS_AN_ACTIVITY = 40
+_SHOWN_ALONE = 7
 # A site with public addresses, whose owner has not said so.
 _WRONG_HOME = ("192.168.0.0/16",)
 
@@ -26,11 +27,22 @@ def simulated_examples(seed: list[int]) -> Examples:
     add_attacks(site, add_ordinary_traffic(site))
     exported = export(site, exporter)
     home = _WRONG_HOME if chance.happens(0.06) else PRIVATE
-    seen = observe(exported.flows, home, name_events(exported) if site.shows_names else None)
     activities = exported.connections["activity"]
-    return choose_examples(
-        seen, labels_of(site, exported), activities, _ROWS_AN_ACTIVITY, chance.numbers
-    )
+    # A laboratory's capture, or a filtered one, shows one activity and nothing else.
+    is_benign = np.array(site.labels) == BENIGN
+    alone = [
+        Exported._make(each[activities == activity] for each in exported)
+        for kind in (is_benign, ~is_benign)
+        for activity in chance.some(np.intersect1d(np.flatnonzero(kind), activities), _SHOWN_ALONE)
+    ]
+    parts = [_examples(site, each, home) for each in (*alone, exported)]
+    return Examples._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _examples(site: Site, exported: Exported, home: Sequence[str]) -> Examples:
+    seen = observe(exported.flows, home, name_events(exported) if site.shows_names else None)
+    labels, activities = labels_of(site, exported), exported.connections["activity"]
+    return choose_examples(seen, labels, activities, _ROWS_AN_ACTIVITY, site.chance.numbers)
 
 
 def planted_examples(clean: Records, home: Sequence[str], seed: list[int]) -> Examples | None:

@@ -73,16 +73,20 @@ def port_scan(site: Site) -> None:
     ports = np.tile(ports, len(targets) // len(ports))
     order = chance.numbers.permutation(len(ports)) if chance.happens(0.5) else np.arange(len(ports))
     times = paced(site, len(ports), chance.scale(20, 1200) if slow else chance.scale(0.0003, 10))
-    shape = _probes(chance, len(ports), chance.scale(0.002, 0.1), chance.one_of(*[TCP] * 5, UDP))
-    site.add(
-        "port-scan",
-        times,
-        source,
-        targets[order],
-        ports[order],
-        shape,
-        source_port=_scanner_port(chance),
-    )
+    shape = _probes(chance, len(ports), chance.scale(0.002, 0.1), chance.one_of(TCP, TCP, TCP, UDP))
+    # Scanners try silent ports again, and people run a scan again.
+    for turn in range(1 if slow or chance.happens(0.6) else chance.count(2, 5)):
+        times = times + bool(turn) * chance.scale(0.1, 3000)
+        site.add(
+            "port-scan",
+            times,
+            source,
+            targets[order],
+            ports[order],
+            shape,
+            source_port=_scanner_port(chance),
+            same_activity=turn > 1,
+        )
 
 
 def sweep(site: Site) -> None:
@@ -141,6 +145,19 @@ def background_probes(site: Site, exposed: Values) -> None:
     shape = sessions.datagrams(1, chance.around(90, 0.5, size).clip(56), 0, 0, 0, ICMP)
     kind, told = chance.one_of(3, 0), chance.each_of(strangers, size)
     site.add(BENIGN, site.random_times(size), exposed[0], told, kind, shape, source_port=kind)
+    for _ in range(
+        chance.count(1, 3)
+    ):  # Floods elsewhere forge our address, and we reset the replies.
+        size = chance.count(5, 120)
+        shape = Shape(TCP, 0, 1, 1, 40, chance.one_of(40, 44))
+        site.add(
+            BENIGN,
+            site.random_times(size),
+            exposed[0],
+            site.outside(1),
+            chance.one_of(80, 443, 22),
+            shape,
+        )
     size = count // 30  # Some read the banner of an open port.
     sizes = chance.around(150, 1, size), chance.around(300, 1.3, size)
     shape = sessions.tcp(chance, *sizes, chance.around(2, 1.5, size))
@@ -192,17 +209,19 @@ def _logins(chance: Chance, count: int, port: int, every: float) -> Shape:
     dropped = sessions.tcp(chance, chance.between(20, 60), chance.between(20, 45), 0.01)
     if chance.happens(0.5):
         dropped = dropped._replace(
-            packets_out=3,
-            packets_back=3,
-            bytes_out=chance.between(195, 230),
-            bytes_back=chance.between(150, 210),
+            packets_out=(packets := chance.one_of(3, 4)),
+            packets_back=packets,
+            bytes_out=packets * chance.between(55, 77),
+            bytes_back=packets * chance.between(50, 70),
         )
-    return sessions.either(chance.happens(chance.one_of(0, 0, 0, 0.1, 0.9), count), dropped, shape)
+    return sessions.either(
+        chance.happens(chance.one_of(0, 0, 0, 0.1, 0.3, 0.9), count), dropped, shape
+    )
 
 
 def _login_port(chance: Chance) -> int:
     odds = {22: 0.35, 3389: 0.12, 445: 0.12, 21: 0.05, 23: 0.05, 5900: 0.03, 1433: 0.03, 3306: 0.02}
-    odds |= {135: 0.03, 5985: 0.02, 143: 0.02, 587: 0.02, chance.odd_port(): 0.14}
+    odds |= {135: 0.03, 5985: 0.02, 143: 0.02, 587: 0.02, chance.odd_port(): 0.22}
     return int(chance.weighted(odds))
 
 

@@ -38,10 +38,10 @@ def _check_ins(chance: Chance, count: int, port: int) -> Shape:
     spread = chance.weighted({0: 0.25, 0.001: 0.2, 0.02: 0.27, 0.1: 0.19, 0.3: 0.09})
     encrypted = chance.happens({443: 0.75, 8443: 0.85, 80: 0.05}.get(port, 0.5))
     sent = chance.around(
-        chance.scale(350, 3500) if encrypted else chance.scale(50, 1200), spread, count
+        chance.scale(350, 3500) if encrypted else chance.scale(30, 1200), spread, count
     )
     received = chance.around(
-        chance.scale(500, 6500) if encrypted else chance.scale(20, 2000), spread, count
+        chance.scale(500, 6500) if encrypted else chance.scale(8, 2000), spread, count
     )
     received = received * (
         chance.scale(2, 15) if chance.happens(0.25) else 1
@@ -64,7 +64,7 @@ def _control_port(chance: Chance) -> int:
 def beacon(site: Site) -> None:
     chance = site.chance
     every = chance.weighted(
-        {chance.scale(0.4, 10): 0.14, chance.scale(10, 900): 0.62, chance.scale(900, 7200): 0.24}
+        {chance.scale(0.4, 10): 0.12, chance.scale(10, 900): 0.54, chance.scale(1200, 6000): 0.34}
     )
     if chance.happens(0.2):  # Operators choose round numbers, as vendors do.
         every = chance.one_of(5, 10, 30, 60, 60, 120, 300, 300, 600, 900, 1800, 3600)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowsieve.context.records import HOUR
+from flowsieve.context.records import HOUR, ICMP
 from flowsieve_training.simulation import sessions
 from flowsieve_training.simulation.sessions import REFUSED, SILENT, Chance, Shape, Values
 from flowsieve_training.simulation.site import BENIGN, Site
@@ -96,6 +96,26 @@ def connectivity_checks(site: Site) -> None:
     lasted = chance.around(chance.scale(0.03, 1.5), 0.2, len(times))
     shape = sessions.tcp(chance, chance.between(50, 200), chance.between(60, 450), lasted)
     site.add(BENIGN, times, sources, site.reputable(1, 0.5), 80, shape)
+
+
+def latency_checks(site: Site) -> None:
+    """Games, VPN clients and browsers' helpers ping many servers, most of which answer."""
+    chance, count = site.chance, site.chance.count(15, 500)
+    times = site.random_times(1) + chance.around(chance.scale(0.02, 20), 1.2, count).cumsum()
+    servers = np.concatenate([site.outside(count // 3 + 1, kind) for kind in range(3)])
+    answered = chance.happens(chance.between(0.55, 1), count)
+    size = chance.around(chance.between(60, 110), chance.one_of(0, 0.15), count)
+    shape = sessions.datagrams(1, size, answered, size, 0.03 * answered, ICMP)
+    source = chance.one_of(*site.hosts[:9])
+    site.add(
+        BENIGN,
+        times,
+        source,
+        chance.some(servers, count),
+        0,
+        shape,
+        source_port=chance.one_of(8, 0),
+    )
 
 
 def stragglers(site: Site) -> None:

@@ -54,6 +54,7 @@ def add_ordinary_traffic(site: Site, *, with_probes: bool = True) -> int:
         lambda: workstations.calls_and_vpns(site): 0.5,
         lambda: servers.rush(site): 0.6 if hosts > 20 else 0.1,
         lambda: miscellany.connectivity_checks(site): 0.6,
+        lambda: miscellany.latency_checks(site): 0.35,
         lambda: miscellany.stragglers(site): 0.8,
         lambda: workstations.busy_lookups(site, resolver): 0.8,
         lambda: workstations.peer_to_peer(site): 0.12,
@@ -86,7 +87,7 @@ def add_ordinary_traffic(site: Site, *, with_probes: bool = True) -> int:
 def add_attacks(site: Site, resolver: int) -> None:
     """Far more than any real network has, since a model needs many of each."""
     kinds = {
-        infections.beacon: 6,
+        infections.beacon: 7,
         infections.unanswered_beacon: 2,
         infections.control_connection: 2,
         lambda site: infections.dns_tunnel(site, resolver): 1,

@@ -139,7 +139,16 @@ def polling(site: Site, most: int) -> None:
         {443: 0.76, 80: 0.15, 993: 0.04, chance.odd_port(): 0.05 if common else 0.015}
     )
     servers = spread_over(chance, servers, sources, chance.one_of(1, 3, 30, 1e9))
-    site.add(BENIGN, times, sources, servers, port, poll_shape(chance, len(times), port))
+    shape = poll_shape(chance, len(times), port)
+    if chance.happens(
+        0.45
+    ):  # It has several kinds of request, and some spare connections stay empty.
+        empty = sessions.attempts(chance, np.zeros(len(times), int))
+        for other in (poll_shape(chance, len(times), port), empty):
+            shape = sessions.either(
+                chance.happens(chance.between(0.05, 0.4), len(times)), other, shape
+            )
+    site.add(BENIGN, times, sources, servers, port, shape)
 
 
 def poll_shape(chance: Chance, count: int, port: int) -> Shape:
