@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -26,6 +26,8 @@ from flowsieve.runtime.checkpoints import Ticket
 from flowsieve.runtime.state import Positions
 
 _SMALL_BATCH = 1024
+# Lone flows are merged as they come: a thousand at once would hold up a request for 10 ms.
+_TINY_BATCH, _TINY_BATCHES_A_MERGE = 2, 16
 # In memory, a batch of one record takes about as much as this many in a large batch.
 _RECORDS_PER_BATCH = 8
 _BYTES_PER_RECORD = 2048
@@ -51,6 +53,15 @@ class Waiting:
     benign_by_site: Counter[str] = field(default_factory=Counter)
     tickets: list[Ticket] = field(default_factory=list)
     positions: dict[str, str | None] = field(default_factory=dict)
+    _tiny_in_a_row: int = 0
+
+    def append(self, batch: Judged) -> None:
+        self.batches.append(batch)
+        self._tiny_in_a_row = self._tiny_in_a_row + 1 if len(batch.verdicts) <= _TINY_BATCH else 0
+        if self._tiny_in_a_row == _TINY_BATCHES_A_MERGE:
+            last = slice(-self._tiny_in_a_row, None)
+            self._tiny_in_a_row = 0
+            self.batches[last] = list(_merged(self.batches[last]))
 
     def __bool__(self) -> bool:
         return bool(self.batches or self.benign_by_site or self.tickets or self.positions)
@@ -77,16 +88,16 @@ class VerdictBuffer:
     def add(self, batch: Judged | None, ticket: Ticket | None, positions: Positions | None) -> None:
         """Keeps only what may matter, since merging holds up requests for as long as it takes."""
         with self._lock:
-            if batch and batch.is_only_a_count:
-                self._waiting.benign_by_site[batch.site] += batch.verdicts.counts()["benign"]
-            elif batch and has_evidence(batch.verdicts, batch.seen):
-                self._waiting.batches.append(batch)
-                bulk = bytes_held(batch.verdicts.flows) // _BYTES_PER_RECORD
-                self.size += max(len(batch.verdicts), bulk) + _RECORDS_PER_BATCH
             if ticket:
                 self._waiting.tickets.append(ticket)
             if positions:
                 self._waiting.positions |= positions
+            if batch and batch.is_only_a_count:
+                self._waiting.benign_by_site[batch.site] += batch.verdicts.counts()["benign"]
+            elif batch and has_evidence(batch.verdicts, batch.seen):
+                self._waiting.append(batch)
+                bulk = bytes_held(batch.verdicts.flows) // _BYTES_PER_RECORD
+                self.size += max(len(batch.verdicts), bulk) + _RECORDS_PER_BATCH
 
     def take(self) -> Waiting:
         with self._lock:
@@ -103,7 +114,7 @@ def bytes_held(flows: Flows) -> int:
     return int(size + sum(map(sys.getsizeof, ids or ())))
 
 
-def _merged(batches: Iterator[Judged]) -> Iterator[Judged]:
+def _merged(batches: Iterable[Judged]) -> Iterator[Judged]:
     alike: defaultdict[object, list[Judged]] = defaultdict(list)
     for each in batches:
         alike[each.detector, each.verdicts.flows.plan, each.site, each.seen is None].append(each)
