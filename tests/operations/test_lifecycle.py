@@ -153,5 +153,7 @@ def test_a_device_error_fails_readiness_until_a_reload(tmp_path):
         assert server.client.get("/healthz").status_code == 200
         assert metric(server, "ready") == 0
         server.process.send_signal(signal.SIGHUP)
-        wait_until(lambda: server.client.get("/readyz").status_code == 200)
+        # The flow that failed is tried once more, for the incidents' sake, and fails again.
+        wait_until(lambda: metric(server, "uncounted_flows_total", reason="failure") == 1)
+        assert server.client.get("/readyz").status_code == 200
         assert version_of(classify(1)) == 1

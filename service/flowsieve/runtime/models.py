@@ -74,8 +74,8 @@ class Models:
     def _watch(self, stop: threading.Event) -> None:
         previous = self._seen
         while not stop.is_set():
-            asked = self._wake.wait(POLL_SECONDS)
-            self._wake.clear()
+            if asked := self._wake.wait(POLL_SECONDS):
+                self._wake.clear()
             current = self._fingerprint()
             # Unless asked, wait until the folder has been still for one poll.
             if not stop.is_set() and (asked or previous == current != self._seen):

@@ -245,7 +245,8 @@ class Pipeline:
         while self._unjudged:
             batch = self._unjudged.popleft()._replace(detector=self.detector)
             try:
-                self._keep(batch, self._score(batch, False), None)
+                # Not `_score`: flows that fail twice must not take a reloaded server out again.
+                self._keep(batch, batch.detector.judge(batch.flows, seen=batch.seen), None)
             except Exception:
                 self._buffer.add(None, batch.ticket, None)
                 self.state.give_up(len(batch.flows))
