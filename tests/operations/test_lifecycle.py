@@ -128,7 +128,7 @@ from flowsieve.detection.bundle import Bundle
 
 load = Bundle.load
 
-def labelled(folder, device):
+def labelled(folder, device="cpu"):
     bundle = load(folder, "cpu")
     bundle.provider = "CUDAExecutionProvider"
     return bundle
