@@ -77,7 +77,7 @@ def test_a_full_disk_makes_the_server_unready_and_alerts_still_go_out_once():
             scan = port_scan(source=source, destination=f"10.0.2.{n + 1}")
             client.post("/classify", json=scan).raise_for_status()
         eventually(lambda: len(hook.received) >= len(sources))
-        assert client.get("/readyz").status_code == 503
+        eventually(lambda: client.get("/readyz").status_code == 503)
         resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
         eventually(lambda: client.get("/readyz").is_success)
         assert client.get("/incidents").json()["total"] == len(sources)
