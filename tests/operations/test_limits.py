@@ -140,6 +140,8 @@ def test_what_clients_choose_fills_no_cache(server):
             table = to_csv([FLOW | {f"{number}\N{MATHEMATICAL BOLD SMALL A}{'x' * 90_000}": 1}])
             headers = {"Host": f"localhost:{number}", "Content-Type": f"text/csv; n={number}"}
             server.client.post("/classify", content=table, headers=headers).raise_for_status()
+            # This empties the verdict buffer, which otherwise holds a batch for up to two seconds.
+            server.client.get("/incidents").raise_for_status()
         return memory_mb(server)
 
     filled = memory_after(range(40))
