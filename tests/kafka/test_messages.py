@@ -1,5 +1,7 @@
 """Reading messages in bulk gives each record what it would get alone."""
 
+from itertools import product
+
 from hypothesis import given
 from hypothesis import strategies as st
 from tests.support.exporters import (
@@ -24,6 +26,7 @@ VALUES = [
     # These begin as Zeek's records do, and so land in a batch with them.
     to_json({"ts": FLOW["ts"]} | as_goflow2(PROBE)),
     to_json({"ts": FLOW["ts"]}),
+    to_json({"ts": FLOW["ts"], "uid": "C1", "query": "example.org"}),
     to_json({"ts": FLOW["ts"], "flows": [PROBE, FLOW]}),
     to_json(FLOW) + to_json(PROBE),
     to_json(FLOW)[:40] + b"}",
@@ -50,10 +53,18 @@ def outcomes(values, first_offset=0):
     return sorted((key, verdict, verdict != "unscored" and own) for key, verdict, own in found)
 
 
-@given(st.lists(st.sampled_from(VALUES), min_size=2, max_size=12))
+def outcomes_alone(values):
+    return sorted(each for offset, value in enumerate(values) for each in outcomes([value], offset))
+
+
+def test_no_message_changes_the_outcome_of_another():
+    for pair in product(VALUES, repeat=2):
+        assert outcomes(pair) == outcomes_alone(pair), pair
+
+
+@given(st.lists(st.sampled_from(VALUES), min_size=3, max_size=12))
 def test_neighbours_change_no_outcome(values):
-    alone = [each for offset, value in enumerate(values) for each in outcomes([value], offset)]
-    assert outcomes(values) == sorted(alone)
+    assert outcomes(values) == outcomes_alone(values)
 
 
 def test_one_spoiling_message_leaves_the_rest_in_bulk():

@@ -3,11 +3,13 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, groupby
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from flowsieve.errors import FlowsieveError
 from flowsieve.flows.feed import Feed
@@ -27,6 +29,7 @@ _NEWLINE, _BRACKET = b"\n["
 _LINES_A_CHUNK = 256
 # Reading a kind at a time reorders messages, by at most this much event time.
 _REORDERED_SECONDS = 60
+_OUTER_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +131,7 @@ def _read_by_halves(lines: list[Line], reader: Reader) -> Iterator[Batch | Rejec
 
 
 def _read_together(lines: list[Line], reader: Reader) -> list[Batch] | None:
-    """Gives None unless each line made one row, and none was refused for its neighbours' feed."""
+    """Gives None unless each line made one row, and none was left out for its neighbours' feed."""
     messages, values = zip(*lines, strict=True)
     starts = range(0, len(values), _LINES_A_CHUNK)
     chunks = (b"\n".join((*values[start : start + _LINES_A_CHUNK], b"")) for start in starts)
@@ -143,6 +146,9 @@ def _read_together(lines: list[Line], reader: Reader) -> list[Batch] | None:
     for flows in parts:
         strays = {_feed_of(values[start + row]) for row in flows.errors} - {flows.plan.feed}
         if strays and (strays != {NO_EXPORTER} or _reads_tables(reader)):
+            return None
+        skipped = () if flows.skipped is None else np.flatnonzero(flows.skipped).tolist()
+        if not all(_is_of(flows.plan.feed, values[start + row]) for row in skipped):
             return None
         batches.append(Batch(flows, messages[start : start + len(flows)]))
         start += len(flows)
@@ -161,6 +167,14 @@ def _read_alone(message: InputMessage, value: bytes, reader: Reader) -> Iterator
         # Stopping would stop every worker in turn at this same message.
         log.exception("failed on a message", extra={"offset": message.offset})
         yield Rejected(message, start, "flowsieve failed on this message; its log says why")
+
+
+def _is_of(feed: Feed, line: bytes) -> bool:
+    """The outer keys usually tell, at a fraction of the cost of reading the record."""
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        if _recognise(tuple(_OUTER_FIELDS.decode(line))) is feed:
+            return True
+    return _feed_of(line) is feed
 
 
 def _feed_of(line: bytes) -> Feed:
