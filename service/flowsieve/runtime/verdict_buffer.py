@@ -18,6 +18,7 @@ from flowsieve.detection.bundle import Scores
 from flowsieve.detection.detector import Detector
 from flowsieve.detection.verdicts import Verdicts
 from flowsieve.flows.flows import Flows
+from flowsieve.flows.plan import Plan
 from flowsieve.flows.table import Ids, concatenate
 from flowsieve.incidents.sampling import ExplanationSampler
 from flowsieve.incidents.selection import Evidence, evidence_of, has_evidence
@@ -53,7 +54,15 @@ class Waiting:
     benign_by_site: Counter[str] = field(default_factory=Counter)
     tickets: list[Ticket] = field(default_factory=list)
     positions: dict[str, str | None] = field(default_factory=dict)
+    _plans: set[Plan] = field(default_factory=set)
     _tiny_in_a_row: int = 0
+
+    def hold(self, plan: Plan) -> int:
+        """The bytes that a plan's header adds. Batches share plans, so each counts once."""
+        if plan in self._plans:
+            return 0
+        self._plans.add(plan)
+        return sum(map(sys.getsizeof, plan.header))
 
     def append(self, batch: Judged) -> None:
         self.batches.append(batch)
@@ -95,8 +104,9 @@ class VerdictBuffer:
             if batch and batch.is_only_a_count:
                 self._waiting.benign_by_site[batch.site] += batch.verdicts.counts()["benign"]
             elif batch and has_evidence(batch.verdicts, batch.seen):
+                flows = batch.verdicts.flows
                 self._waiting.append(batch)
-                bulk = bytes_held(batch.verdicts.flows) // _BYTES_PER_RECORD
+                bulk = (bytes_held(flows) + self._waiting.hold(flows.plan)) // _BYTES_PER_RECORD
                 self.size += max(len(batch.verdicts), bulk) + _RECORDS_PER_BATCH
 
     def take(self) -> Waiting:
