@@ -5,6 +5,7 @@ from dataclasses import fields
 from functools import cache
 
 from flowsieve import Detector
+from flowsieve.context.addresses import read_addresses
 
 
 @cache
@@ -21,6 +22,8 @@ def rows_of(batches):
         }
         columns |= {"tcp_flags": flows.details.tcp_flags, "name": flows.names}
         values = {name: column.tolist() for name, column in columns.items() if column is not None}
+        for end in ("source", "destination"):
+            values[end] = read_addresses(columns[end]).texts()
         rows += [
             {name: _known(column[row]) for name, column in values.items()}
             | {"error": flows.errors.get(row)}

@@ -1,5 +1,6 @@
 """IP addresses as columns of integers. IPv4 is held in its IPv6-mapped form."""
 
+from collections.abc import Buffer
 from ipaddress import IPv6Address
 from socket import AF_INET, AF_INET6, inet_pton
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from flowsieve.compiled import Loop
 from flowsieve.context.keys import Keys, mix
 from flowsieve.context.networks import MAPPED
 from flowsieve.context.networks import Network as Network
+from flowsieve.flows.connections import PACKED_ADDRESS
 from flowsieve.flows.scanning import (
     DOT,
     ZERO,
@@ -42,13 +44,19 @@ class Addresses(NamedTuple):
 
 def parse_addresses(texts: list[str | None]) -> Addresses:
     """Text that is no address gives none."""
-    halves = np.frombuffer(b"".join(map(_packed, texts)), ">u8").astype(np.uint64).reshape(-1, 2)
-    high = halves[:, 0].copy()
-    return Addresses(halves[:, 1] ^ mix(high), high)
+    return _unpacked(b"".join(map(_packed, texts)))
+
+
+def _unpacked(packed: Buffer) -> Addresses:
+    high, low = np.frombuffer(packed, ">u8").reshape(-1, 2).T.astype(np.uint64, order="C")
+    return Addresses(low ^ mix(high) if high.any() else low, high)
 
 
 def read_addresses(column: pa.StringArray) -> Addresses:
     size = len(column)
+    if column.type == PACKED_ADDRESS:
+        width = PACKED_ADDRESS.byte_width
+        return _unpacked(column.buffers()[1].slice(column.offset * width, size * width))
     keys, high = np.zeros(size, np.uint64), np.zeros(size, np.uint64)
     if column.null_count == size:
         return Addresses(keys, high)

@@ -7,10 +7,16 @@ import pyarrow as pa
 
 from flowsieve.arrays import Floats, Indexes
 
+PACKED_ADDRESS = pa.binary(16)
+"""IPv6 in network order, with IPv4 in its mapped form. All zeros stand for no address."""
+
 
 @dataclass(frozen=True, slots=True)
 class Endpoints:
-    """Who spoke to whom, and when. The source opened the flow."""
+    """Who spoke to whom, and when. The source opened the flow.
+
+    Addresses are text, except that the NetFlow collector gives them as `PACKED_ADDRESS`.
+    """
 
     source: pa.StringArray
     destination: pa.StringArray

@@ -46,6 +46,8 @@ class Field:
     """For a length of time, so that a typed duration column can be put in the field's unit."""
     listed: bool = False
     """A text field whose cell may be a list, which then arrives as its JSON text."""
+    packed: bool = False
+    """An address that a decoder of ours gives as `PACKED_ADDRESS` in place of text."""
 
 
 @dataclass(frozen=True, slots=True)

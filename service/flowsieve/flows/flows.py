@@ -10,7 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowsieve.arrays import Floats, Mask, Matrix
-from flowsieve.flows.connections import Counters, Details, Endpoints, NameEvents, rows_of
+from flowsieve.flows.connections import (
+    PACKED_ADDRESS,
+    Counters,
+    Details,
+    Endpoints,
+    NameEvents,
+    rows_of,
+)
 from flowsieve.flows.faults import Faults
 from flowsieve.flows.feeds.common import text_is
 from flowsieve.flows.feeds.direction import turned
@@ -148,7 +155,7 @@ class Flows:
     def _address_warnings(self, ends: Endpoints, rows: builtins.slice) -> list[str]:
         """An exporter that resolves or masks addresses does so throughout, so one record tells."""
         scored = self.scorable[rows]
-        if not scored.any():
+        if not scored.any() or ends.source.type == PACKED_ADDRESS:
             return []
         first = (rows.start or 0) + int(scored.argmax())
         return [

@@ -46,6 +46,8 @@ def table_from_columns(
                     None if cell is None else as_json_text(cell) for cell in column.to_pylist()
                 ]
                 texts[name] = pa.array(cells, pa.string())
+            elif plan.fields[name].packed:
+                texts[name] = column
             elif plan.fields[name].text:
                 texts[name] = _as_text(column)
             else:

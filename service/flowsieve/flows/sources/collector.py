@@ -49,6 +49,7 @@ NETFLOW = replace(
     name="netflow",
     fields={
         **DECODED.fields,
+        **{end: replace(DECODED.fields[end], packed=True) for end in ("source", "destination")},
         "duration": common.optional(DECODED.fields["duration"]),
         "direction": common.optional(common.count("direction")),
     },

@@ -8,11 +8,14 @@ import marshal
 import select
 import socket
 import sys
+import time
 from collections import Counter, deque
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from threading import Thread
+from typing import Any
 
 Datagram = tuple[bytes, str, int]
 """With its sender's address and port."""
@@ -25,6 +28,22 @@ _MOST_QUEUED_BYTES = 64 << 20
 _MESSAGE_BYTES = 1 << 20
 _OVERHEAD = 200
 _PAUSE_SECONDS = 0.05
+_LARGEST_DATAGRAM = 65_535
+# At this rate, a pause would fill the socket's buffer.
+_FASTEST_BYTES_A_SECOND = 4e9
+_LONGEST_GATHERING_SECONDS = 0.005
+
+
+def _datagrams(listener: socket.socket) -> Iterator[tuple[bytes, Any]]:
+    """Waking for each datagram costs more than decoding it, so a few are left to gather."""
+    room = listener.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
+    pause = min(room / _FASTEST_BYTES_A_SECOND, _LONGEST_GATHERING_SECONDS)
+    while True:
+        yield listener.recvfrom(_LARGEST_DATAGRAM)
+        time.sleep(pause)
+        with suppress(BlockingIOError):
+            while True:
+                yield listener.recvfrom(_LARGEST_DATAGRAM, socket.MSG_DONTWAIT)
 
 
 class Receiver:
@@ -37,8 +56,7 @@ class Receiver:
 
     def receive(self, listener: socket.socket) -> None:
         is_allowed = lru_cache(maxsize=4096)(self._is_allowed)
-        while True:
-            datagram, sender = listener.recvfrom(65535)
+        for datagram, sender in _datagrams(listener):
             address = sender[0].removeprefix("::ffff:") if "." in sender[0] else sender[0]
             if not is_allowed(address):
                 self._counts["refused_datagrams"] += 1
@@ -56,6 +74,7 @@ class Receiver:
             if select.select([parent], [], [], 0 if is_behind else _PAUSE_SECONDS)[0]:
                 break
             self._send(parent)
+        time.sleep(2 * _LONGEST_GATHERING_SECONDS)  # for what is still in the socket
         end = self._bytes_in
         while self._bytes_out < end:
             self._send(parent)

@@ -1,13 +1,11 @@
 """The records of one template, as the plain schema's columns. NaN means unknown."""
 
-import socket
-
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from flowsieve.arrays import Floats
+from flowsieve.flows.connections import PACKED_ADDRESS
 from flowsieve.flows.formats.netflow.templates import Element, Template
 
 # The values of IPFIX's biflowDirection that name the side that opened a flow.
@@ -49,7 +47,8 @@ class Records:
                 return self._bytes[:, offset : offset + size]
         return None
 
-    def addresses(self) -> dict[str, pa.StringArray]:
+    def addresses(self) -> dict[str, pa.FixedSizeBinaryArray]:
+        """As `PACKED_ADDRESS`, since the context would only turn text back into numbers."""
         ipv4 = self._cells(Element.SOURCE), self._cells(Element.DESTINATION)
         ipv6 = self._cells(Element.SOURCE_6), self._cells(Element.DESTINATION_6)
         # A template may have both kinds, and fill the unused one with zeros.
@@ -58,8 +57,13 @@ class Records:
             is_ipv6 |= False if cells is None else cells.any(axis=1)
         columns = {}
         for name, short, long in zip(("source", "destination"), ipv4, ipv6, strict=True):
-            text = pa.nulls(len(is_ipv6), pa.string()) if short is None else _ipv4_text(short)
-            columns[name] = text if long is None else pc.if_else(is_ipv6, _ipv6_text(long), text)
+            words = np.zeros((len(is_ipv6), 4), ">u4")
+            if short is not None:
+                words[:, 2], words[:, 3] = 0xFFFF, short.view(">u4")[:, 0]
+            if long is not None:
+                words[is_ipv6] = long.view(">u4")[is_ipv6]
+            buffers = [None, pa.py_buffer(words)]
+            columns[name] = pa.Array.from_buffers(PACKED_ADDRESS, len(words), buffers)
         return columns
 
     def counts(self) -> dict[str, Floats]:
@@ -201,17 +205,3 @@ def _first_known(*columns: Floats) -> Floats:
 
 def _wrapped(values: Floats, lowest: float) -> Floats:
     return values - np.floor((values - lowest) / _WRAP) * _WRAP
-
-
-def _ipv4_text(cells: NDArray[np.uint8]) -> pa.StringArray:
-    distinct = pa.array(cells.view(">u4")[:, 0].astype(np.uint32)).dictionary_encode()
-    numbers = distinct.dictionary.to_numpy()
-    octets = [pa.array(numbers >> shift & 255).cast(pa.string()) for shift in (24, 16, 8, 0)]
-    return pc.binary_join_element_wise(*octets, ".").take(distinct.indices)
-
-
-def _ipv6_text(cells: NDArray[np.uint8]) -> pa.StringArray:
-    packed = pa.Array.from_buffers(pa.binary(16), len(cells), [None, pa.py_buffer(cells.tobytes())])
-    distinct = packed.dictionary_encode()
-    texts = [socket.inet_ntop(socket.AF_INET6, value) for value in distinct.dictionary.to_pylist()]
-    return pa.array(texts, pa.string()).take(distinct.indices)
