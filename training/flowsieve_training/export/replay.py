@@ -64,7 +64,14 @@ def synthetic_flows(
 ) -> Part:
     """Cross each drawn flow with its neighbours. Keep what is not `real`, and judged rightly."""
     flows = flows.take(at_most_per_class(flows.labels, _SEARCHED_PER_CLASS, random))
-    taken = np.concatenate([row_hashes(features) for features in real])
+    taken = np.sort(np.concatenate([row_hashes(features) for features in real]))
+
+    def is_real(rows: Matrix) -> Mask:
+        """`np.isin` would sort the millions of real rows again at each call."""
+        hashes = row_hashes(rows)
+        found: Mask = taken.searchsorted(hashes) < taken.searchsorted(hashes, "right")
+        return found
+
     numeric = np.array([given.vocabulary is None for given in inputs])
     distinct = numeric * np.array([len(np.unique(column)) for column in flows.features.T])
     measured = distinct > _MEASUREMENT_SHARE * len(flows)
@@ -75,10 +82,10 @@ def synthetic_flows(
         crossed = _crossed(own, scale(own), 2 * wanted, random)
         crossed[:, measured] *= random.lognormal(0, _JITTER, (len(crossed), measured.sum()))
         # Probes and floods are a few records over and over, which crossing alone gives back.
-        copies = np.ix_(np.isin(row_hashes(crossed), taken), distinct > _MOST_CODES)
+        copies = np.ix_(is_real(crossed), distinct > _MOST_CODES)
         crossed[copies] *= random.lognormal(0, _JITTER, crossed[copies].shape)
         agreed = detect(crossed) == bool(label)
-        synthetic.append(crossed[agreed & ~np.isin(row_hashes(crossed), taken)][:wanted])
+        synthetic.append(crossed[agreed & ~is_real(crossed)][:wanted])
         labels.append(np.full(len(synthetic[-1]), label))
     return Part(np.concatenate(synthetic), np.concatenate(labels))
 
