@@ -5,7 +5,7 @@ import pytest
 
 from flowsieve.context.inputs import INPUTS
 from flowsieve.incidents.kinds import SURE_SCORE
-from flowsieve.incidents.persistence import promote_persistent_leads
+from flowsieve.incidents.persistence import promote_persistent_leads, standing_out
 from flowsieve.incidents.suspects import ATTACK_TYPE, Suspects
 
 PERSISTENT = {
@@ -36,6 +36,7 @@ def after_promotion(adapted=False, is_attack=False, **changes):
         {"adapted": True, "is_attack": True},
         JITTERED_IN_A_CLOUD | {"home_hosts": 200},
         JITTERED_AT_A_VENDOR | {"is_attack": True},
+        JITTERED_AT_A_VENDOR | {"port_is_uncommon": 1},
     ],
     ids=" ".join,
 )
@@ -63,3 +64,13 @@ def test_a_persistent_lead_becomes_a_sure_beacon(changes):
 )
 def test_a_lead_with_an_ordinary_explanation_stays_a_lead(changes):
     assert after_promotion(**changes) == (None, False)
+
+
+def test_only_jitter_in_an_office_stands_out_whatever_the_score():
+    in_an_office = PERSISTENT | JITTERED_IN_A_CLOUD | {"home_hosts": 200}
+    changes = [{"home_hosts": 3}, {}, {"interval_jitter": 0}, {"destination_clients": 2}]
+    inputs = np.zeros(len(changes), INPUTS)
+    for row, changed in zip(inputs, changes, strict=True):
+        for name, value in (in_an_office | changed).items():
+            row[name] = value
+    assert standing_out(inputs).tolist() == [1]

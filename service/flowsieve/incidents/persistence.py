@@ -1,10 +1,13 @@
 """The one fixed limit on behaviour: a lead that goes on for hours becomes a beacon.
 
 The model's doubt about a plain beacon differs from one training run to the next. This limit keeps
-such a beacon an incident with any of them, and yields to a model that is sure it is benign.
+such a beacon an incident with any of them. It yields to a model that is sure it is benign, unless
+the calls have deliberate jitter and no other host of a whole office makes them.
 """
 
-from flowsieve.arrays import Mask
+import numpy as np
+
+from flowsieve.arrays import Indexes, Mask
 from flowsieve.context.records import HOUR, Records
 from flowsieve.incidents.kinds import BEACON, BEHAVIOURS, SURE_SCORE
 from flowsieve.incidents.suspects import ATTACK_TYPE, Suspects
@@ -14,6 +17,19 @@ _STEADY_CALLS, _SECONDS = 10, 2 * HOUR
 _MOST_SIZE_JITTER = 0.3
 _LEAST_DELIBERATE_JITTER = 0.04
 _HOSTS_OF_AN_OFFICE = 50
+
+
+def may_stand_out(inputs: Records) -> Mask:
+    """A quick test, which every flow of `standing_out` passes."""
+    lone: Mask = (inputs["steady_calls"] >= _STEADY_CALLS) & (inputs["destination_clients"] <= 1)
+    return lone
+
+
+def standing_out(inputs: Records) -> Indexes:
+    """The flows that would be promoted whatever their scores."""
+    (rows,) = may_stand_out(inputs).nonzero()
+    lone, not_attack = inputs.take(rows), np.zeros(len(rows), np.bool_)
+    return rows[_stands_out(lone) & _is_steady(lone) & _has_unknown_peer(lone, not_attack)]
 
 
 def promote_persistent_leads(suspects: Suspects, inputs: Records, *, adapted: bool) -> None:
@@ -48,9 +64,14 @@ def _has_unknown_peer(inputs: Records, is_attack: Mask) -> Mask:
     unknown: Mask = inputs["source_is_home"] > inputs["destination_is_home"]
     unknown &= (inputs["destination_clients"] <= 1) & (inputs["service_clients"] <= 1)
     unknown &= inputs["name_is_popular"] == 0
-    # Most software calls a cloud. It does so on a timer, and in an office from more than one host.
-    stands_out = inputs["interval_jitter"] >= _LEAST_DELIBERATE_JITTER
-    stands_out &= inputs["home_hosts"] >= _HOSTS_OF_AN_OFFICE
+    stands_out = _stands_out(inputs)
     unknown &= (inputs["destination_is_cloud"] == 0) | stands_out
-    unknown &= (inputs["destination_is_vendor"] == 0) | (stands_out & is_attack)
+    is_odd = is_attack | (inputs["port_is_uncommon"] > 0)
+    unknown &= (inputs["destination_is_vendor"] == 0) | (stands_out & is_odd)
     return unknown
+
+
+def _stands_out(inputs: Records) -> Mask:
+    """Most software calls a cloud. It does so on a timer, and in an office from several hosts."""
+    jittered: Mask = inputs["interval_jitter"] >= _LEAST_DELIBERATE_JITTER
+    return jittered & (inputs["home_hosts"] >= _HOSTS_OF_AN_OFFICE)

@@ -30,7 +30,7 @@ from flowsieve.incidents.kinds import (
     SURE_SCORE,
     Behaviour,
 )
-from flowsieve.incidents.persistence import promote_persistent_leads
+from flowsieve.incidents.persistence import may_stand_out, promote_persistent_leads, standing_out
 from flowsieve.incidents.sampling import ExplanationSampler, last_of_each
 from flowsieve.incidents.suspects import ALONE, BEHAVIOUR, FACT, VERDICT, Suspects
 from flowsieve.schema import FAMILIES
@@ -70,7 +70,7 @@ def has_evidence(verdicts: Verdicts, seen: Seen | None) -> bool:
     # An unscored flow has NaN, which fails the comparison too.
     ordinary = (verdicts.score < _LOWEST_LEAD_SCORE) & (inputs["has_context"] > 0)
     ordinary &= inputs["service_answered_clients"] != SOFTWARE_CLIENTS
-    notable = seen.is_listed | seen.flows["is_resent"]
+    notable = seen.is_listed | seen.flows["is_resent"] | may_stand_out(inputs)
     return bool(seen.alerts or len(seen.tunnel_queries) or (notable | ~ordinary).any())
 
 
@@ -173,7 +173,12 @@ def _by_verdict(
 def _by_behaviour(
     behaviour: Verdicts, seen: Seen, free: Mask, explain: _Explain | None
 ) -> Suspects:
-    (rows,) = ((behaviour.score >= _LOWEST_LEAD_SCORE) & free).nonzero()
+    adapted = bool(behaviour.manifest.provenance.adapted_from)
+    noted = behaviour.score >= _LOWEST_LEAD_SCORE
+    if not adapted:
+        persistent = standing_out(by_name(seen.inputs))
+        noted[persistent] = ~np.isnan(behaviour.score[persistent])
+    (rows,) = (noted & free).nonzero()
     inputs = by_name(seen.inputs[rows])
     lasting = (inputs["calls"] >= _LEAD_CALLS) | (inputs["duration"] >= _LEAD_SECONDS)
     # Only the first calls and then a few are needed to rank a conversation.
@@ -187,9 +192,7 @@ def _by_behaviour(
     found["family"][~found["is_attack"]] = _BOTNET
     if explain:
         explain(suspects, rows)
-    promote_persistent_leads(
-        suspects, inputs, adapted=bool(behaviour.manifest.provenance.adapted_from)
-    )
+    promote_persistent_leads(suspects, inputs, adapted=adapted)
     counted = (found["sampling_rate"] == 0) | np.isin(found["family"], _COUNTED_WHEN_SAMPLED)
     # Stage 2 must name something, even for a flow that is none of its kinds.
     can_tunnel = (
