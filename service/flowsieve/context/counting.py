@@ -5,6 +5,9 @@ from flowsieve.context.clock import advance
 from flowsieve.context.conversations import averaged, count_answer, count_flow, difference
 from flowsieve.context.records import DAY, HOUR, Row
 
+# On the scale of all packets, the few bytes that set a tunnel apart from look-ups would be lost.
+_ORDINARY_QUERY_BYTES = 70
+
 
 @helper
 def age_host(host: Row, now: float) -> None:
@@ -149,6 +152,8 @@ def read_conversation(conversation: Row, source: Row, now: float, inputs: Row) -
     inputs["bytes_back_a_day"] = conversation["bytes_back_a_day"]
     inputs["usual_packet_size_out"] = conversation["packet_size_out"]
     inputs["usual_packet_size_back"] = conversation["packet_size_back"]
+    excess = max(conversation["packet_size_out"] - _ORDINARY_QUERY_BYTES, 0.0)
+    inputs["long_query_bytes"] = excess * inputs["port_is_dns"]
     inputs["subnet_clients"] = conversation["subnet_clients"]
     inputs["source_age_at_first_contact"] = _age(conversation["first"] - source["first"])
 

@@ -31,7 +31,7 @@ OF_THE_CONTEXT = (
     *("call_interval", "interval_jitter", "size_jitter_out", "size_jitter_back"),
     *("failed_share", "was_answered", "same_source_port_share", "connection_age"),
     *("bytes_out_a_day", "bytes_back_a_day", "usual_packet_size_out", "usual_packet_size_back"),
-    "source_age_at_first_contact",
+    *("source_age_at_first_contact", "long_query_bytes"),
     # The two hosts
     *("new_ports_a_minute", "new_ports_a_day", "failed_ports_an_hour", "failed_ports_a_day"),
     "answered_ports_a_day",

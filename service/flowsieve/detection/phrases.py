@@ -118,6 +118,7 @@ PHRASES = {
     "bytes_back_a_day": Phrase("this service sent the source {} in a day", None, _size),
     "usual_packet_size_out": _either("packets to this service average {}", _size),
     "usual_packet_size_back": _either("packets from this service average {}", _size),
+    "long_query_bytes": Phrase("its DNS queries are long"),
     "port_age": _time(None, "the source is new to this port"),
     "source_failed_share": Phrase(
         "{} of the source's flows were unanswered or refused", None, _share

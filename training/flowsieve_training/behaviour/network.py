@@ -1,12 +1,14 @@
 """The behaviour model's scaler and network."""
 
 import math
+from dataclasses import replace
 
 import keras
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from flowsieve.schema import Input
+from flowsieve_training.behaviour.noisy_training import OnlineDistillation, SwapNoise
 from flowsieve_training.core.graphs import GraphBuilder
 from flowsieve_training.core.model import Fitted
 from flowsieve_training.core.steps import ColumnStep, Transform
@@ -50,20 +52,6 @@ class CappedLog(ColumnStep):
         return Transform(graph.finish(result, len(columns)), columns)
 
 
-class _SwapNoise(keras.layers.Layer):  # type: ignore[misc]
-    """In training, some inputs come from another row, so that no one of them decides alone."""
-
-    def __init__(self, share: float, seed: int) -> None:
-        super().__init__()
-        self._share, self._seeds = share, keras.random.SeedGenerator(seed)
-
-    def call(self, rows: keras.KerasTensor, training: bool = False) -> keras.KerasTensor:
-        if not (training and self._share):
-            return rows
-        swapped = keras.random.uniform(keras.ops.shape(rows), seed=self._seeds) < self._share
-        return keras.ops.where(swapped, keras.ops.roll(rows, 1, axis=0), rows)
-
-
 class BehaviourNetwork(RampNetwork):
     """The default network, except that its first layer is learnt and takes all the inputs."""
 
@@ -71,28 +59,32 @@ class BehaviourNetwork(RampNetwork):
     widths: tuple[PositiveInt, ...] = (48, 32)
     input_noise: float = Field(0.22, ge=0, description="In training, in standard deviations.")
     swap_share: float = Field(0.015, ge=0, lt=1, description="Inputs taken from another row.")
+    teachers: int = Field(0, ge=0, description="Stage 1 learns the mean of this many networks.")
     sharpness: float = Field(1.5, gt=0, description="Stage 1's log odds are multiplied by it.")
     unknown_share: float = Field(0, ge=0, lt=1)
 
     def fit(self, task: Task) -> Fitted:
         start_seeded(task.seed)
-        random, width = np.random.default_rng(task.seed), len(task.columns)
-        binary = task.stage == "binary"
-        kernel = random.normal(0, 0.5 * width**-0.5, (width, self.cuts)).astype(np.float32)
-        first = kernel, random.uniform(-1, 1, self.cuts).astype(np.float32)
-        widths = (*self.widths, 1 if binary else len(task.classes) + 1)
-        network = build_network(random_weights(first, widths, random))
-        network.layers[0].trainable = True
+        random, binary = np.random.default_rng(task.seed), task.stage == "binary"
+        network = self._untrained(task, random)
         examples = DistillationSet.synthetic(
             task.train.features, task.train.labels, share=1, weight=1
         )
         if binary:
             examples.weights[task.train.labels == 0] *= self.benign_weight
         # Noise keeps it from leaning on fine points that only the simulator has.
-        noise = keras.layers.GaussianNoise(self.input_noise, seed=task.seed)
-        swap = _SwapNoise(self.swap_share, task.seed)
-        noisy = keras.Sequential([keras.Input((width,)), swap, noise, *network.layers])
-        history = self._learn(noisy, task, examples, random)
+        noise = [
+            keras.Input((len(task.columns),)),
+            SwapNoise(self.swap_share, task.seed),
+            keras.layers.GaussianNoise(self.input_noise, seed=task.seed),
+        ]
+        if binary and self.teachers:
+            teachers = [self._untrained(task, random) for _ in range(self.teachers)]
+            trained = OnlineDistillation(network, teachers, keras.Sequential(noise), task.seed)
+            examples = replace(examples, targets=np.tile(examples.targets[:, None], self.teachers))
+        else:
+            trained = keras.Sequential([*noise, *network.layers])
+        history = self._learn(trained, task, examples, random)
         if binary:
             # Training under noise leaves it too modest about clean rows.
             network.layers[-1].set_weights(
@@ -106,3 +98,12 @@ class BehaviourNetwork(RampNetwork):
             parameters=sum(math.prod(each.shape) for each in network.trainable_weights),
             history=history,
         )
+
+    def _untrained(self, task: Task, random: np.random.Generator) -> keras.Model:
+        width = len(task.columns)
+        kernel = random.normal(0, 0.5 * width**-0.5, (width, self.cuts)).astype(np.float32)
+        first = kernel, random.uniform(-1, 1, self.cuts).astype(np.float32)
+        widths = (*self.widths, 1 if task.stage == "binary" else len(task.classes) + 1)
+        network = build_network(random_weights(first, widths, random))
+        network.layers[0].trainable = True
+        return network

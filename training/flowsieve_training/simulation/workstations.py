@@ -29,6 +29,7 @@ _TIMERS = (
     3600,
     7200,
 )
+_EDNS_BYTES = 11
 
 
 def timer(chance: Chance) -> float:
@@ -36,7 +37,8 @@ def timer(chance: Chance) -> float:
 
 
 def lookups(chance: Chance, count: int) -> Shape:
-    size = chance.around(chance.between(62, 82), chance.between(0.06, 0.16), count).clip(50, 160)
+    usual = chance.between(60, 78) + chance.one_of(0, _EDNS_BYTES)
+    size = chance.around(usual, chance.between(0.06, 0.16), count).clip(50, 160)
     packets = 1 + chance.happens(chance.one_of(0, 0.05, 0.5), count)
     answer = size + chance.around(chance.scale(30, 170), 0.7, count)
     answered = packets * chance.happens(chance.one_of(1, 0.99, 0.95), count)
@@ -234,7 +236,12 @@ def calls_and_vpns(site: Site) -> None:
     shape = sessions.datagrams(lasted * rate, sizes[0], back, sizes[1], lasted)
     port = chance.one_of(3478, 4500, 1194, 51820, 443, 8801, 4789, chance.odd_port())
     times, sources = site.random_times(count, at_work=True), chance.each_of(site.hosts, count)
-    site.add(BENIGN, times, sources, site.reputable(1, 0.4), port, shape)
+    server = site.reputable(1, 0.4)
+    site.add(BENIGN, times, sources, server, port, shape)
+    if chance.happens(0.4):  # A meeting's signalling stays connected for as long as its media flow.
+        lasted = lasted.clip(max=2 * HOUR)
+        shape = sessions.kept_alive(chance, lasted, chance.scale(1, 30), *chance.scale(10, 300, 2))
+        site.add(BENIGN, times - chance.between(0.1, 3), sources, server, 443, shape)
     if chance.happens(0.5):  # NAT traversal
         times, sources = site.schedule(sources[:3], chance.one_of(10, 20, 30, 300), 0.05, 2000)
         shape = sessions.datagrams(1, chance.between(48, 130), chance.happens(0.85), 70, 0.03)
@@ -358,7 +365,7 @@ def housekeeping(site: Site, resolver: int) -> None:
 def busy_lookups(site: Site, resolver: int) -> None:
     """Scripts and idle machines look many names up, answered or not, some from one port."""
     chance, count = site.chance, site.chance.count(50, 8000)
-    gaps = chance.numbers.exponential(chance.scale(0.002, chance.one_of(0.1, 100)), count)
+    gaps = chance.numbers.exponential(chance.scale(0.002, chance.one_of(0.1, 3, 100)), count)
     times, shape = site.random_times(1) / 2 + gaps.cumsum(), lookups(chance, count)
     source = chance.one_of(*site.hosts[:50])
     if chance.happens(0.3):
