@@ -1,6 +1,8 @@
 """The pipeline in a server: bundles that are reloaded, metrics, drift and background work."""
 
 import logging
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +25,8 @@ DELIVERY_SECONDS = 3
 _BEHIND_RECORDS = 8 * FLUSH_RECORDS
 # Background work holds up requests while it runs, so it is kept to 0.25% of the time if it can be.
 _SHORTEST_PAUSE, _LONGEST_PAUSE, _PAUSE_PER_CPU_SECOND = 0.25, 2.0, 400
+# A request can interrupt such a thread, which still gets a quarter of a busy core.
+_NICENESS = 5
 
 log = logging.getLogger(__name__)
 
@@ -142,6 +146,8 @@ def repeating(
     wake, stop = hurry or threading.Event(), threading.Event()
 
     def repeat() -> None:
+        if sys.platform == "linux":  # Elsewhere the whole process would get nicer.
+            os.nice(_NICENESS)
         pause = _SHORTEST_PAUSE
         while True:
             wake.wait(pause)
