@@ -18,7 +18,10 @@ RECORDS = [zeek_flow(number) for number in range(6)]
 COUNTS = ["orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes", "duration"]
 
 numbers = st.floats() | st.integers(-(10**40), 10**40) | st.sampled_from([0, -1, 1e30, 2**64])
-cells = numbers | st.text(max_size=12) | st.sampled_from([None, True, "", "-", "1e999", "tcp", []])
+# Enough control characters make a short body binary data, which is refused whole.
+letters = st.characters(exclude_categories=["Cc", "Cs"], include_characters="\t\n\r")
+texts = st.text(letters, max_size=12)
+cells = numbers | texts | st.sampled_from([None, True, "", "-", "1e999", "tcp", []])
 impossible = (
     st.floats(max_value=-1)
     | st.floats(min_value=1e31)
