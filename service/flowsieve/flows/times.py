@@ -159,6 +159,7 @@ def time_steps(start: Floats, written: pa.StringArray | None) -> Floats | None:
         return None
     steps = np.full(len(start), np.nan)
     if written is None:
+        rows = rows[np.isfinite(start[rows])]
         steps[rows] = np.where(start[rows] % _FEW_DIGITS_STEP == 0, _FEW_DIGITS_STEP, np.nan)
     else:
         steps[rows] = map_distinct(written.take(rows), _step)
