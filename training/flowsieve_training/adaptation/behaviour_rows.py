@@ -23,6 +23,10 @@ _RANGE_OF_CHANGE = 7
 # These grow for as long as the context runs, and the next ones until they level off.
 _AGES = ("calls", "steady_calls", "conversation_age", "service_age", "port_age", "site_age")
 _DAILY = ("flows_a_day", "bytes_out_a_day", "bytes_back_a_day")
+_NEW_IN_A_DAY = (
+    *("new_ports_a_day", "answered_ports_a_day", "new_hosts_a_day", "answered_hosts_a_day"),
+    *("failed_ports_a_day", "failed_hosts_a_day"),
+)
 _OF_THE_HOST = (
     *("source_flows_an_hour", "source_failed_share", "source_new_failures_a_day"),
     *("source_lost_services_an_hour", "source_age_at_first_contact", "home_hosts", "lateness"),
@@ -66,6 +70,11 @@ class Variations:
             cells = np.ix_(chosen, self._columns(names))
             rows[cells] = others[cells]
         older = np.where(self._half(count) & repeated, self._factors(count, _YOUNGEST, _OLDEST), 1)
+        # Its own first contact counts for less and less among the day's new ports and hosts.
+        days = self._largest(rows, ("conversation_age",)) / DAY
+        faded, new = np.exp(-days) - np.exp(-days * older), self._columns(_NEW_IN_A_DAY)
+        rows[:, new] -= faded[:, None] * (rows[:, new] > 0)
+        rows[:, new] = rows[:, new].clip(0)
         self._multiply(rows, _AGES, older)
         self._multiply(rows, _DAILY, older**0.25)
         self._multiply(rows, ("source_age_at_first_contact",), older)
