@@ -18,7 +18,6 @@ from flowsieve.detection.manifest import (
 )
 from flowsieve.detection.sessions import CpuStage, Graph
 from flowsieve.errors import BundleError
-from flowsieve.incidents.kinds import SURE_SCORE
 from flowsieve_training.adaptation import findings
 from flowsieve_training.adaptation.behaviour_rows import simulated_rows
 from flowsieve_training.adaptation.findings import Change, Findings, Judged
@@ -26,7 +25,7 @@ from flowsieve_training.adaptation.recall import KnownAttacks
 from flowsieve_training.adaptation.replay_buffer import next_profile, next_replay
 from flowsieve_training.adaptation.sorting import Sorted, sort_flows
 from flowsieve_training.adaptation.suspects import DOUBTFUL_SCORE
-from flowsieve_training.adaptation.threshold import DEFAULT_RATE, SMALL_COST, choose_threshold
+from flowsieve_training.adaptation.threshold import DEFAULT_RATE, choose_threshold
 from flowsieve_training.adaptation.user_flows import UserFlows
 from flowsieve_training.core.registry import TrainingDataError
 from flowsieve_training.core.task import Part, Progress, quiet
@@ -99,17 +98,16 @@ def adapt(
 
     # Corrected verdicts are no fair sample of traffic, so they set the threshold only if asked to.
     has_log = not aside.all()
-    rate = max_fpr or (DEFAULT_RATE if has_log or not tuned else None)
+    # So too for a behaviour model: a few false verdicts raise no incident, but a higher threshold
+    # hides the beacons that it only suspects.
+    has_default_rate = not tuned or (has_log and not old.reads_context)
+    rate = max_fpr or (DEFAULT_RATE if has_default_rate else None)
     threshold = old.thresholds.attack
     if rate:
         # The network that is kept must meet the rate as well as those that stood in for it.
         samples = [after.clean, logged[~aside]] if has_log else [after.labelled[own.labels == 0]]
         may_fall = not tuned and bool(own.labels.any())
         threshold = choose_threshold(rate, samples, threshold, known, may_fall=may_fall)
-        if old.reads_context and not max_fpr:
-            # Incidents are what counts here, and a few false verdicts raise none.
-            harmless = min(known.highest_threshold(SMALL_COST), SURE_SCORE)
-            threshold = max(min(threshold, harmless), old.thresholds.attack)
     thresholds = Thresholds(attack=min(threshold, 1), confidence=old.thresholds.confidence)
     ancestry = {
         "data": old.provenance.data | given.files,
